@@ -1,0 +1,50 @@
+//! The SDK's errors, classified.
+
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use nodeaddr_core::{CloudError, ErrorKind, error_chain, http};
+
+fn kind_of_code(code: &str) -> Option<ErrorKind> {
+    Some(match code {
+        "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "RequestThrottled" => ErrorKind::Throttled,
+        "AuthFailure"
+        | "UnauthorizedOperation"
+        | "AccessDenied"
+        | "RequestExpired"
+        | "OptInRequired"
+        | "ExpiredToken" => ErrorKind::Denied,
+        "Resource.AlreadyAssociated" => ErrorKind::Conflict,
+        "FilterLimitExceeded" => ErrorKind::TooLarge,
+        _ if code.ends_with(".NotFound") => ErrorKind::NotFound,
+        _ => return None,
+    })
+}
+
+pub fn classify<E>(error: SdkError<E>) -> CloudError
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    let (SdkError::ServiceError(_), Some(response)) = (&error, error.raw_response()) else {
+        let causes = || std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+        if let Some(own) = causes().find_map(|cause| cause.downcast_ref::<CloudError>()) {
+            return own.clone();
+        }
+        let no_credentials =
+            causes().any(|cause| cause.is::<aws_credential_types::provider::error::CredentialsError>());
+        return CloudError::new(
+            if no_credentials { ErrorKind::Denied } else { ErrorKind::Unavailable },
+            error_chain(&error),
+        );
+    };
+    let status = response.status().as_u16();
+    let message = match (error.code(), error.message()) {
+        // This message quotes the signed request, session token included.
+        (Some(code @ "SignatureDoesNotMatch"), _) | (Some(code), None) => code.into(),
+        (Some(code), Some(message)) => format!("{code}: {message}"),
+        (None, _) => format!("HTTP {status} without an EC2 error"),
+    };
+    let kind = error.code().and_then(kind_of_code).unwrap_or(http::kind_of_status(status));
+    CloudError {
+        retry_after: response.headers().get("retry-after").and_then(http::parse_retry_after),
+        ..CloudError::new(kind, message)
+    }
+}

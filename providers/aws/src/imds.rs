@@ -1,0 +1,95 @@
+//! A client for the instance metadata service, version 2.
+
+use std::time::Duration;
+
+use nodeaddr_core::{Calls, CloudError, Context, ErrorKind, Source, http, renewing::Renewing};
+use reqwest::{StatusCode, header::HeaderValue};
+use url::Url;
+
+use crate::config::Settings;
+
+const TOKEN_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+const HOP_LIMIT_HINT: &str = "no answer to the token request; its reply has a hop limit of 1 by default, so use the host network or \
+                              raise the instance's HttpPutResponseHopLimit to 2";
+
+pub struct Imds {
+    /// `None` when the environment turns the service off.
+    endpoint: Option<Url>,
+    http: reqwest::Client,
+    token: Renewing<HeaderValue>,
+}
+
+fn default_endpoint(mode: Option<&str>) -> &'static str {
+    if mode.is_some_and(|mode| mode.eq_ignore_ascii_case("IPv6")) {
+        "http://[fd00:ec2::254]"
+    } else {
+        "http://169.254.169.254"
+    }
+}
+
+impl Imds {
+    pub fn configure(context: &Context<'_>, settings: &Settings) -> Option<Self> {
+        const VARIABLE: &str = "AWS_EC2_METADATA_SERVICE_ENDPOINT";
+        let disabled = context.env("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        let overridden = settings.overrides.iter().find(|it| it.service == "ec2imds").map(|it| it.url.as_str());
+        let usual = (!disabled).then(|| default_endpoint(context.env("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE")));
+        let endpoint = overridden.or(context.env(VARIABLE)).or(usual).map(http::parse_endpoint).transpose();
+        let endpoint = endpoint.map_err(|why| context.config.error(format!("{VARIABLE}: {why}"))).ok()?;
+        if endpoint.is_none() && context.source == Source::Metadata {
+            context.config.error("--source=metadata needs the metadata service; unset AWS_EC2_METADATA_DISABLED");
+        } else if endpoint.is_none() && settings.region.is_none() {
+            context.config.section("Global").error("Region", "it is required while AWS_EC2_METADATA_DISABLED is set");
+        }
+        let http = http::metadata_client().map_err(|why| context.config.error(why)).ok()?;
+        Some(Self { endpoint, http, token: Renewing::default() })
+    }
+
+    /// An item under `/latest/`. `None` means that it is absent.
+    pub async fn get(&self, path: &str, calls: &Calls) -> Result<Option<String>, CloudError> {
+        let disabled =
+            || CloudError::new(ErrorKind::Rejected, "AWS_EC2_METADATA_DISABLED turns the metadata service off");
+        let endpoint = self.endpoint.as_ref().ok_or_else(disabled)?;
+        let url = http::join(&http::join(endpoint, &["latest"]), &path.split('/').collect::<Vec<_>>());
+        let mut may_renew = true;
+        loop {
+            let token = self.token.get(|| self.fetch_token(endpoint, calls)).await?;
+            let call = async {
+                let reply = http::send(self.http.get(url.clone()).header("X-aws-ec2-metadata-token", &*token)).await?;
+                Ok(if reply.status == StatusCode::NOT_FOUND { None } else { Some(reply.success()?.text()) })
+            };
+            match calls.run_now("metadata", call).await {
+                Err(error) if error.kind == ErrorKind::Denied && may_renew => self.token.discard(&token).await,
+                result => return result,
+            }
+            may_renew = false;
+        }
+    }
+
+    pub async fn require(&self, path: &str, calls: &Calls) -> Result<String, CloudError> {
+        let item = self.get(path, calls).await?.filter(|item| !item.is_empty());
+        item.ok_or_else(|| CloudError::new(ErrorKind::BadReply, format!("the metadata service has no {path}")))
+    }
+
+    async fn fetch_token(&self, endpoint: &Url, calls: &Calls) -> Result<(HeaderValue, Duration), CloudError> {
+        let request = self.http.put(http::join(endpoint, &["latest", "api", "token"]));
+        let request = request
+            .header("X-aws-ec2-metadata-token-ttl-seconds", TOKEN_LIFETIME.as_secs())
+            .header("Content-Length", 0);
+        let call = async { http::secret_header(&http::send(request).await?.success()?.text()) };
+        match calls.run_now("metadata_token", call).await {
+            Err(error) if error.kind == ErrorKind::Timeout => Err(CloudError::new(ErrorKind::Timeout, HOP_LIMIT_HINT)),
+            token => Ok((token?, TOKEN_LIFETIME)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_default_endpoints_are_the_documented_ones() {
+        assert_eq!(
+            [None, Some("IPv6")].map(super::default_endpoint),
+            ["http://169.254.169.254", "http://[fd00:ec2::254]"]
+        );
+    }
+}

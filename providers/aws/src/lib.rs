@@ -1,0 +1,30 @@
+//! Amazon EC2: its API through the SDK, or the local instance metadata service.
+
+mod config;
+mod elastic_ips;
+mod errors;
+mod imds;
+mod instance;
+mod labels;
+mod metadata;
+pub mod provider_id;
+mod resolver;
+mod session;
+mod transport;
+mod trim;
+
+use std::sync::Arc;
+
+use nodeaddr_core::{Context, Setup, Source, metadata::MetadataResolver};
+
+/// Reads the configuration. `None` means that an error was reported to `context.config`.
+pub fn setup(context: &Context<'_>) -> Option<Setup> {
+    let (settings, addresses) = config::read(context);
+    let imds = imds::Imds::configure(context, &settings)?;
+    if context.source == Source::Metadata {
+        return Some(Setup::new(MetadataResolver(metadata::Metadata(imds)), addresses));
+    }
+    let aws = Arc::new(session::Aws::configure(context, settings, imds)?);
+    let setup = Setup::new(resolver::ApiResolver::new(aws.clone(), context.pools), addresses);
+    Some(Setup { static_ips: Some(Arc::new(elastic_ips::ElasticIps(aws))), ..setup })
+}

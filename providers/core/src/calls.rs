@@ -1,0 +1,221 @@
+//! The gate that every cloud call passes: a rate limit, bounded concurrency, a deadline, a metric.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{CloudError, ErrorKind};
+
+/// Each connection keeps a read buffer as large as its largest reply.
+const URGENT_CONCURRENCY: usize = 8;
+const BACKGROUND_CONCURRENCY: usize = 4;
+/// The bucket holds this many seconds' worth of calls.
+const BURST_SECONDS: f64 = 5.0;
+/// How long an operation rests after a throttling reply that names no time.
+const THROTTLE_REST: Duration = Duration::from_secs(1);
+/// A wild `Retry-After` must not stop the controller for hours.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
+
+/// A token bucket on tokio's clock.
+#[derive(Debug)]
+pub struct TokenBucket {
+    per_second: f64,
+    burst: f64,
+    tokens: f64,
+    updated: Instant,
+}
+
+impl TokenBucket {
+    pub fn new(per_second: f64, burst: f64) -> Self {
+        let burst = burst.max(1.0);
+        Self { per_second, burst, tokens: burst, updated: Instant::now() }
+    }
+
+    /// How long until the bucket holds `level` tokens.
+    fn time_until(&mut self, level: f64) -> Duration {
+        let now = Instant::now();
+        let earned = now.duration_since(self.updated).as_secs_f64() * self.per_second;
+        self.tokens = (self.tokens + earned).min(self.burst);
+        self.updated = now;
+        Duration::try_from_secs_f64((level - self.tokens).max(0.0) / self.per_second).unwrap_or(MAX_RETRY_AFTER)
+    }
+
+    /// Takes a token, on credit if need be, and says how long to wait before using it.
+    pub fn reserve(&mut self) -> Duration {
+        let wait = self.time_until(1.0);
+        self.tokens -= 1.0;
+        wait
+    }
+
+    /// Waits for a token of a shared bucket.
+    pub async fn take(bucket: &Mutex<Self>) {
+        let wait = bucket.lock().reserve();
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+    }
+
+    /// Takes a token only if that leaves a tenth of the burst for those in a hurry.
+    fn try_take(&mut self) -> Result<(), Duration> {
+        match self.time_until(1.0 + (self.burst / 10.0).floor()) {
+            Duration::ZERO => {
+                self.tokens -= 1.0;
+                Ok(())
+            }
+            wait => Err(wait),
+        }
+    }
+}
+
+/// Is told the operation, the outcome and the duration of each call.
+pub type Observer = Box<dyn Fn(&'static str, &'static str, Duration) + Send + Sync>;
+
+struct Gate {
+    deadline: Duration,
+    bucket: Mutex<TokenBucket>,
+    resting_until: Mutex<HashMap<&'static str, Instant>>,
+    urgent_slots: Semaphore,
+    background_slots: Semaphore,
+    observer: Observer,
+}
+
+/// A handle on the gate. Calls through [`Calls::urgent`] go before all others.
+#[derive(Clone)]
+pub struct Calls {
+    gate: Arc<Gate>,
+    urgent: bool,
+}
+
+impl Calls {
+    pub fn new(per_second: f64, deadline: Duration, observer: Observer) -> Self {
+        let gate = Gate {
+            deadline,
+            bucket: Mutex::new(TokenBucket::new(per_second, per_second * BURST_SECONDS)),
+            resting_until: Mutex::default(),
+            urgent_slots: Semaphore::new(URGENT_CONCURRENCY),
+            background_slots: Semaphore::new(BACKGROUND_CONCURRENCY),
+            observer,
+        };
+        Self { gate: Arc::new(gate), urgent: false }
+    }
+
+    pub fn urgent(&self) -> Self {
+        Self { gate: self.gate.clone(), urgent: true }
+    }
+
+    pub fn deadline(&self) -> Duration {
+        self.gate.deadline
+    }
+
+    /// How long the urgent calls that are queued still wait for the rate limit.
+    pub fn backlog(&self) -> Duration {
+        self.gate.bucket.lock().time_until(0.0)
+    }
+
+    /// Runs `call` when its turn comes. The deadline covers all of it: login, headers and body.
+    pub async fn run<T>(
+        &self,
+        operation: &'static str,
+        call: impl Future<Output = Result<T, CloudError>>,
+    ) -> Result<T, CloudError> {
+        let slots = if self.urgent { &self.gate.urgent_slots } else { &self.gate.background_slots };
+        let _slot = slots.acquire().await;
+        self.refuse_if_resting(operation)?;
+        self.take_token().await;
+        self.run_now(operation, call).await
+    }
+
+    /// Runs `call` without queueing: for a login inside another call, or a local metadata read.
+    pub async fn run_now<T>(
+        &self,
+        operation: &'static str,
+        call: impl Future<Output = Result<T, CloudError>>,
+    ) -> Result<T, CloudError> {
+        self.refuse_if_resting(operation)?;
+        let (started, deadline) = (Instant::now(), self.gate.deadline);
+        let result = timeout(deadline, call)
+            .await
+            .unwrap_or_else(|_| Err(CloudError::new(ErrorKind::Timeout, format!("no answer within {deadline:?}"))));
+        let outcome = result.as_ref().map_or_else(|error| error.kind.outcome(), |_| "ok");
+        (self.gate.observer)(operation, outcome, started.elapsed());
+        result.map_err(|mut error| {
+            error.retry_after = error.retry_after.map(|wait| wait.min(MAX_RETRY_AFTER));
+            if error.kind == ErrorKind::Throttled || error.retry_after.is_some() {
+                let until = Instant::now() + error.retry_after.unwrap_or(THROTTLE_REST);
+                self.gate.resting_until.lock().insert(operation, until);
+            }
+            error.during(operation)
+        })
+    }
+
+    async fn take_token(&self) {
+        if self.urgent {
+            return TokenBucket::take(&self.gate.bucket).await;
+        }
+        // Background calls never take credit, so urgent ones overtake them.
+        loop {
+            let Err(wait) = self.gate.bucket.lock().try_take() else { return };
+            sleep(wait).await;
+        }
+    }
+
+    fn refuse_if_resting(&self, operation: &'static str) -> Result<(), CloudError> {
+        let now = Instant::now();
+        match self.gate.resting_until.lock().get(operation) {
+            Some(&until) if until > now => Err(CloudError {
+                retry_after: Some(until - now),
+                ..CloudError::new(ErrorKind::Throttled, "not sent, as the cloud asked for a pause").during(operation)
+            }),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::{join, join_all, pending};
+
+    use super::*;
+
+    fn calls(per_second: f64) -> Calls {
+        Calls::new(per_second, Duration::from_secs(10), Box::new(|_, _, _| ()))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_ends_at_its_deadline() {
+        let started = Instant::now();
+        let error = calls(1.0).run::<()>("read", pending()).await.unwrap_err();
+        assert_eq!((error.kind, started.elapsed().as_secs()), (ErrorKind::Timeout, 10));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_urgent_call_overtakes_a_rate_limited_queue() {
+        let (calls, started) = (calls(1.0), Instant::now());
+        let elapsed = || async { Ok(started.elapsed().as_secs()) };
+        let queue = join_all((0..25).map(|_| calls.run("read", elapsed())));
+        let urgent = async {
+            sleep(Duration::from_millis(2500)).await;
+            calls.urgent().run("read", elapsed()).await
+        };
+        let (queue, urgent) = join(queue, urgent).await;
+        assert_eq!(urgent, Ok(3));
+        assert_eq!(queue.into_iter().flatten().max(), Some(21));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_throttled_operation_rests_for_retry_after_while_others_go_on() {
+        let calls = calls(100.0);
+        let retry_after = Some(Duration::from_secs(7));
+        let throttled = CloudError { retry_after, ..CloudError::new(ErrorKind::Throttled, "slow down") };
+        calls.run::<()>("read", async { Err(throttled) }).await.unwrap_err();
+        sleep(Duration::from_secs(6)).await;
+        assert_eq!(calls.run("read", async { Ok(()) }).await.unwrap_err().kind, ErrorKind::Throttled);
+        assert_eq!(calls.run("other", async { Ok(()) }).await, Ok(()));
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(calls.run("read", async { Ok(()) }).await, Ok(()));
+    }
+}

@@ -1,0 +1,162 @@
+//! Plain HTTP for the clouds that need no SDK: bounded replies and classified failures.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::{
+    Client, ClientBuilder, RequestBuilder, StatusCode,
+    header::{HeaderMap, HeaderValue, RETRY_AFTER},
+    redirect,
+};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::{CloudError, ErrorKind, error_chain};
+
+/// The largest cloud reply that is read.
+pub const MAX_REPLY_BYTES: usize = 32 << 20;
+
+/// A client that obeys the proxy variables. It follows no redirect, which could carry a token away.
+pub fn api_client() -> ClientBuilder {
+    Client::builder().user_agent(concat!("nodeaddr/", env!("CARGO_PKG_VERSION"))).redirect(redirect::Policy::none())
+}
+
+/// A client for a metadata service: never through a proxy, and with no need of CA roots.
+pub fn metadata_client() -> Result<Client, String> {
+    build(api_client().no_proxy().tls_certs_only([]))
+}
+
+pub fn build(builder: ClientBuilder) -> Result<Client, String> {
+    builder.build().map_err(|error| format!("cannot set up the HTTP client: {}", error_chain(&error)))
+}
+
+/// Parses an endpoint. The message does not repeat the text, which may hold a password.
+pub fn parse_endpoint(text: &str) -> Result<Url, &'static str> {
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
+        .ok_or("expected a URL that starts with https:// or http://")
+}
+
+/// `base` with more path segments, each escaped so that it stays one segment.
+pub fn join(base: &Url, segments: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+/// A header value that debug output hides.
+pub fn secret_header(value: &str) -> Result<HeaderValue, CloudError> {
+    let mut header = HeaderValue::from_str(value)
+        .map_err(|_| CloudError::new(ErrorKind::BadReply, "the token is not a valid header value"))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+pub fn reply_too_large() -> CloudError {
+    CloudError::new(ErrorKind::TooLarge, format!("the reply is over the limit of {} MiB", MAX_REPLY_BYTES >> 20))
+}
+
+/// A whole reply, whatever its status.
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+pub async fn send(request: RequestBuilder) -> Result<Reply, CloudError> {
+    let mut response = request.send().await.map_err(transport_error)?;
+    let length = response.content_length().unwrap_or(0);
+    if length > MAX_REPLY_BYTES as u64 {
+        return Err(reply_too_large());
+    }
+    let mut body = Vec::with_capacity(length as usize);
+    while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
+        if body.len() + chunk.len() > MAX_REPLY_BYTES {
+            return Err(reply_too_large());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+}
+
+fn transport_error(error: reqwest::Error) -> CloudError {
+    // The rest of the URL is long, and may hold credentials.
+    let origin = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
+    let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Unavailable };
+    CloudError::new(kind, format!("{origin}{}", error_chain(&error.without_url())))
+}
+
+impl Reply {
+    /// The reply if its status is a success, else the failure that the status alone implies.
+    pub fn success(self) -> Result<Self, CloudError> {
+        if self.status.is_success() { Ok(self) } else { Err(self.failure(None)) }
+    }
+
+    /// A failure by status, never [`ErrorKind::NotFound`]: a proxy can send a 404 too.
+    pub fn failure(&self, detail: Option<&str>) -> CloudError {
+        let retry_after = self.headers.get(RETRY_AFTER).and_then(|value| parse_retry_after(value.to_str().ok()?));
+        let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+        let kind = match self.status.as_u16() {
+            413 if retry_after.is_some() => ErrorKind::Throttled,
+            status => kind_of_status(status),
+        };
+        CloudError { retry_after, ..CloudError::new(kind, format!("HTTP {}{detail}", self.status)) }
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, CloudError> {
+        parse_json(&self.body)
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).trim().to_owned()
+    }
+}
+
+pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, CloudError> {
+    serde_json::from_slice(body).map_err(|error| {
+        // serde's own message can quote a value, and a value can be a token.
+        let problem = if error.is_eof() { "is cut short" } else { "is not the expected JSON" };
+        CloudError::new(
+            ErrorKind::BadReply,
+            format!("the reply {problem} (line {}, column {})", error.line(), error.column()),
+        )
+    })
+}
+
+pub fn kind_of_status(status: u16) -> ErrorKind {
+    match status {
+        401 | 403 => ErrorKind::Denied,
+        408 | 504 => ErrorKind::Timeout,
+        409 | 412 => ErrorKind::Conflict,
+        413 | 414 | 431 => ErrorKind::TooLarge,
+        429 => ErrorKind::Throttled,
+        404 | 500.. => ErrorKind::Unavailable,
+        400.. => ErrorKind::Rejected,
+        _ => ErrorKind::BadReply,
+    }
+}
+
+/// Reads `Retry-After` in either form: seconds, or a date.
+pub fn parse_retry_after(text: &str) -> Option<Duration> {
+    let by_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    text.trim().parse().ok().map(Duration::from_secs).or_else(by_date)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outside_text_stays_one_path_segment() {
+        let base = parse_endpoint("http://127.0.0.1/v2.1/").unwrap();
+        assert_eq!(join(&base, &["servers", "a/../b?c#d"]).path(), "/v2.1/servers/a%2F..%2Fb%3Fc%23d");
+    }
+
+    #[test]
+    fn a_json_error_quotes_nothing() {
+        let error = parse_json::<Vec<u8>>(br#"["hunter2"]"#).unwrap_err();
+        assert!(!error.message.contains("hunter2"), "{error}");
+    }
+}

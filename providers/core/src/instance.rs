@@ -1,0 +1,189 @@
+//! The facts that a resolver reports about one instance.
+
+use std::{fmt, net::IpAddr, sync::Arc};
+
+use serde::Serialize;
+
+/// A Node address type, in the order in which types are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum AddressKind {
+    InternalIP,
+    ExternalIP,
+    InternalDNS,
+    Hostname,
+    ExternalDNS,
+}
+
+impl AddressKind {
+    pub const ALL: [Self; 5] =
+        [Self::InternalIP, Self::ExternalIP, Self::InternalDNS, Self::Hostname, Self::ExternalDNS];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InternalIP => "InternalIP",
+            Self::ExternalIP => "ExternalIP",
+            Self::InternalDNS => "InternalDNS",
+            Self::Hostname => "Hostname",
+            Self::ExternalDNS => "ExternalDNS",
+        }
+    }
+
+    pub fn is_ip(self) -> bool {
+        matches!(self, Self::InternalIP | Self::ExternalIP)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    V4,
+    V6,
+}
+
+impl Family {
+    pub fn of(ip: IpAddr) -> Self {
+        if ip.is_ipv4() { Self::V4 } else { Self::V6 }
+    }
+}
+
+/// What an address is to its interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// The cloud names it as the interface's primary.
+    Primary,
+    /// The cloud makes no distinction.
+    Plain,
+    /// One of several equals, of which the interface shows one. The others count as secondary.
+    Candidate,
+    /// Usually a pod's. Hidden unless asked for.
+    Secondary,
+}
+
+/// Where an address sits on the instance.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interface {
+    /// Lower comes first, such as (network card, device index).
+    pub rank: (u32, u32),
+    /// For people only.
+    pub name: Arc<str>,
+}
+
+impl Interface {
+    pub fn new(rank: (u32, u32), name: &str) -> Self {
+        Self { rank, name: name.into() }
+    }
+}
+
+/// One address as the cloud gave it, not yet validated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub kind: AddressKind,
+    pub value: String,
+    pub interface: Interface,
+    pub role: Role,
+    /// The cloud-specific setting that rules this address out.
+    pub excluded_by: Option<&'static str>,
+    /// For a name: it is shown only when this family is.
+    pub goes_with: Option<Family>,
+}
+
+impl Address {
+    pub fn new(kind: AddressKind, value: impl Into<String>, interface: &Interface, role: Role) -> Self {
+        Self { kind, value: value.into(), interface: interface.clone(), role, excluded_by: None, goes_with: None }
+    }
+
+    /// The address in canonical form, if it is a usable IP.
+    pub fn ip(&self) -> Option<IpAddr> {
+        let ip = self.value.parse::<IpAddr>().ok()?.to_canonical();
+        (self.kind.is_ip() && !ip.is_unspecified() && !ip.is_multicast()).then_some(ip)
+    }
+}
+
+/// How the instance was tied to its Node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub enum Match {
+    #[default]
+    ProviderID,
+    Name,
+    SystemUUID,
+    /// The name with or without its domain.
+    SimilarName,
+    /// The instance whose metadata was read.
+    LocalInstance,
+}
+
+impl fmt::Display for Match {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ProviderID => "providerID",
+            Self::Name => "the Node's name",
+            Self::SystemUUID => "the Node's systemUUID",
+            Self::SimilarName => "the Node's name with or without its domain",
+            Self::LocalInstance => "the local instance's metadata",
+        })
+    }
+}
+
+/// What the source could not tell about the addresses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gaps {
+    /// ExternalIPs may be missing, so the Node keeps those that it has.
+    pub external_ips: bool,
+    /// The interfaces' order is not known yet, so a new Node waits.
+    pub interface_order: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum InstanceType {
+    Named(String),
+    /// A stand-in for a name that cannot be read. It never replaces a label.
+    Fallback(String),
+}
+
+/// EC2 tags, GCE labels, Nova metadata or Neutron tags.
+pub type Tags = Vec<(String, String)>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Instance {
+    /// Equals [`Resolver::instance_id`](crate::Resolver::instance_id) of its providerID.
+    pub id: String,
+    /// Tells apart instances that reuse one `id`.
+    pub incarnation: Option<u64>,
+    pub provider_id: String,
+    pub matched_by: Match,
+    /// The account or project, with the region where that bounds a lookup.
+    pub account: Option<String>,
+    pub stopped: bool,
+    pub addresses: Vec<Address>,
+    /// Whether the cloud says which interface is the primary.
+    pub names_primary: bool,
+    pub gaps: Gaps,
+    pub instance_type: Option<InstanceType>,
+    pub zone: Option<String>,
+    pub region: Option<String>,
+    pub extra_labels: Tags,
+    /// A label lookup has not ended, so the instance is worth reading again soon.
+    pub labels_pending: bool,
+    /// Filled only when [`Context::pools`](crate::Context::pools) is set.
+    pub tags: Tags,
+    /// Where a reserved address would go; see [`Reserved::holder`](crate::static_ips::Reserved::holder).
+    pub public_slot: Option<String>,
+}
+
+impl Instance {
+    pub fn holds(&self, ip: IpAddr) -> bool {
+        self.addresses.iter().any(|address| address.ip() == Some(ip))
+    }
+
+    pub fn external_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().filter(|address| address.kind == AddressKind::ExternalIP).filter_map(Address::ip)
+    }
+}
+
+/// Whether Kubernetes accepts `text` as a label value that is not empty.
+pub fn is_label_value(text: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c))
+}

@@ -1,0 +1,26 @@
+//! What nodeaddr asks of a cloud, and the parts that every cloud shares.
+//!
+//! A provider turns a cloud-config into a [`Resolver`], which reports facts about instances. It
+//! orders nothing and cannot reach the cluster.
+
+pub mod batch;
+pub mod calls;
+pub mod config;
+pub mod duration;
+mod error;
+pub mod http;
+mod instance;
+pub mod label_cache;
+pub mod metadata;
+mod provider;
+pub mod renewing;
+mod resolver;
+pub mod static_ips;
+
+pub use calls::Calls;
+pub use error::{CloudError, ErrorKind, error_chain, plain_text};
+pub use instance::{
+    Address, AddressKind, Family, Gaps, Instance, InstanceType, Interface, Match, Role, Tags, is_label_value,
+};
+pub use provider::{AddressDefaults, Context, Files, Setup, Source};
+pub use resolver::{Answers, Check, Gone, Lookup, Query, Resolver, choose_match};

@@ -1,0 +1,50 @@
+//! The resolver for `--source=metadata`, the same on every cloud but for how the instance is read.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{Answers, Calls, Check, CloudError, Instance, Lookup, Match, Query, Resolver};
+
+/// Reads the instance that nodeaddr runs on.
+#[async_trait]
+pub trait LocalInstance: Send + Sync {
+    /// `initialized` says that the Node has addresses which a poorer answer must not replace.
+    async fn read(&self, initialized: bool, calls: &Calls) -> Result<Instance, CloudError>;
+
+    /// As [`Resolver::instance_id`].
+    fn instance_id(&self, provider_id: &str) -> Option<String>;
+
+    /// Whether a Node with this providerID stands for `instance`.
+    fn is_named_by(&self, instance: &Instance, provider_id: &str) -> bool {
+        self.instance_id(provider_id).as_ref() == Some(&instance.id)
+    }
+}
+
+pub struct MetadataResolver<T>(pub T);
+
+#[async_trait]
+impl<T: LocalInstance> Resolver for MetadataResolver<T> {
+    async fn lookup(&self, queries: &[Query], calls: &Calls, answers: &Answers) {
+        for query in queries {
+            let lookup = match (self.0.read(query.initialized, calls).await, &query.provider_id) {
+                (Err(error), _) => Lookup::Unknown(error),
+                (Ok(instance), Some(other)) if !self.0.is_named_by(&instance, other) => Lookup::out_of_scope(format!(
+                    "the Node's providerID is {other}, but this machine is {}",
+                    instance.provider_id
+                )),
+                (Ok(instance), _) => Lookup::Found(Arc::new(Instance { matched_by: Match::LocalInstance, ..instance })),
+            };
+            answers.send(query, lookup);
+        }
+    }
+
+    fn instance_id(&self, provider_id: &str) -> Option<String> {
+        self.0.instance_id(provider_id)
+    }
+
+    async fn check(&self, calls: &Calls) -> Vec<Check> {
+        let read = self.0.read(false, calls).await.map(|instance| instance.provider_id);
+        vec![Check::required("instance metadata", read, "Run on the instance itself, on the host network.")]
+    }
+}

@@ -1,0 +1,114 @@
+//! What a provider is given at start-up, and what it returns.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    hash::{DefaultHasher, Hash, Hasher},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use ipnet::IpNet;
+use parking_lot::Mutex;
+
+use crate::{Family, Resolver, config::Config, static_ips::StaticIps};
+
+/// Where addresses come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Api,
+    Metadata,
+}
+
+/// A provider's inputs. It reports mistakes to `config`, and makes no network call.
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub source: Source,
+    pub files: &'a Files,
+    pub environment: &'a BTreeMap<String, String>,
+    /// Static IP pools are configured, so instances need their tags.
+    pub pools: bool,
+}
+
+impl Context<'_> {
+    /// An environment variable that is set and not empty.
+    pub fn env(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+}
+
+/// The cloud's own address settings, which `[NodeAddresses]` overrides.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AddressDefaults {
+    pub families: Vec<Family>,
+    pub sort_order: Vec<IpNet>,
+}
+
+impl Default for AddressDefaults {
+    fn default() -> Self {
+        Self { families: vec![Family::V4, Family::V6], sort_order: Vec::new() }
+    }
+}
+
+/// A configured cloud.
+pub struct Setup {
+    pub resolver: Arc<dyn Resolver>,
+    pub static_ips: Option<Arc<dyn StaticIps>>,
+    pub addresses: AddressDefaults,
+    /// The cloud-config's own deadline for a call.
+    pub timeout: Option<Duration>,
+    /// Nodes on which this label is `true` are left alone.
+    pub unmanaged_label: Option<&'static str>,
+}
+
+impl Setup {
+    pub fn new(resolver: impl Resolver + 'static, addresses: AddressDefaults) -> Self {
+        Self { resolver: Arc::new(resolver), static_ips: None, addresses, timeout: None, unmanaged_label: None }
+    }
+}
+
+/// Reads configuration files, and remembers them so that a change can be noticed.
+#[derive(Debug, Default)]
+pub struct Files {
+    digests: Mutex<BTreeMap<PathBuf, Option<u64>>>,
+}
+
+impl Files {
+    pub const MAX_BYTES: u64 = 1 << 20;
+
+    pub fn read(&self, path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+        let contents = Self::read_once(path.as_ref());
+        self.digests.lock().insert(path.as_ref().to_owned(), digest(&contents));
+        contents
+    }
+
+    /// Remembers a file that a library reads by itself. It need not exist.
+    pub fn watch(&self, path: impl AsRef<Path>) {
+        let _ = self.read(path);
+    }
+
+    /// Compares contents, since a Secret volume swaps a symbolic link and keeps no useful time.
+    pub fn changed(&self) -> bool {
+        // A pipe, as from `<(...)`, can be read only once.
+        let rereadable = |path: &Path| !path.metadata().is_ok_and(|file| !file.is_file());
+        self.digests.lock().iter().any(|(path, known)| rereadable(path) && digest(&Self::read_once(path)) != *known)
+    }
+
+    /// Reads a file of at most [`Self::MAX_BYTES`] without remembering it.
+    pub fn read_once(path: &Path) -> io::Result<Vec<u8>> {
+        let mut contents = Vec::new();
+        File::open(path)?.take(Self::MAX_BYTES + 1).read_to_end(&mut contents)?;
+        if contents.len() as u64 > Self::MAX_BYTES {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, "the file is over the limit of 1 MiB"));
+        }
+        Ok(contents)
+    }
+}
+
+fn digest(contents: &io::Result<Vec<u8>>) -> Option<u64> {
+    let mut hasher = DefaultHasher::new();
+    contents.as_ref().ok()?.hash(&mut hasher);
+    Some(hasher.finish())
+}

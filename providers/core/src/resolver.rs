@@ -1,0 +1,168 @@
+//! The read path: questions about Nodes, and a cloud's answers.
+
+use std::{net::IpAddr, sync::Arc};
+
+use async_trait::async_trait;
+
+use crate::{Calls, CloudError, ErrorKind, Instance, Match};
+
+/// What is known of a Node that can lead to its instance.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Query {
+    /// Ties the answer to this very question.
+    pub ticket: u64,
+    pub name: String,
+    pub provider_id: Option<String>,
+    pub system_uuid: Option<String>,
+    /// The IPs that the kubelet reports.
+    pub reported_ips: Vec<IpAddr>,
+    /// The Node has addresses that a poorer answer must not replace.
+    pub initialized: bool,
+    /// A periodic refresh. Any other query needs a direct look at the instance.
+    pub routine: bool,
+}
+
+impl Query {
+    /// The name up to its first dot.
+    pub fn short_name(&self) -> &str {
+        self.name.split_once('.').map_or(&self.name, |(short, _)| short)
+    }
+
+    /// Whether `name` is the Node's name with a domain added or taken away.
+    pub fn resembles(&self, name: &str) -> bool {
+        name == self.short_name() || name.split_once('.').is_some_and(|(short, _)| short == self.name)
+    }
+
+    /// Refuses a match by a similar name when an IP that the kubelet reports contradicts it.
+    pub fn confirm(&self, instance: Instance) -> Lookup {
+        let contradiction = self.reported_ips.iter().find(|ip| !instance.holds(**ip));
+        match contradiction {
+            Some(ip) if instance.matched_by == Match::SimilarName => Lookup::Unknown(CloudError::new(
+                ErrorKind::NoMatch,
+                format!("instance {} has a similar name, but not the kubelet's IP {ip}", instance.id),
+            )),
+            _ => Lookup::Found(Arc::new(instance)),
+        }
+    }
+}
+
+/// The only one of `matches`, since a providerID can never be corrected.
+pub fn choose_match<T>(name: &str, mut matches: Vec<T>, id: impl Fn(&T) -> &str) -> Result<Option<T>, CloudError> {
+    matches.sort_by(|a, b| id(a).cmp(id(b)));
+    // Pages are no snapshot, so one instance can be listed twice.
+    matches.dedup_by(|a, b| id(a) == id(b));
+    if matches.len() > 1 {
+        let ids: Vec<_> = matches.iter().map(id).collect();
+        let message = format!("{} instances match the name {name}: {}", ids.len(), ids.join(", "));
+        return Err(CloudError::new(ErrorKind::Ambiguous, message));
+    }
+    Ok(matches.pop())
+}
+
+/// How a direct read said that an instance is no more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gone {
+    /// The cloud shows the instance, as terminated.
+    Terminated,
+    /// "Not found" in the cloud's own error shape. Wrong credentials get the same answer.
+    NotFound,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Found(Arc<Instance>),
+    Gone(Gone),
+    /// An error, a timeout, a partial list or a miss by name.
+    Unknown(CloudError),
+    /// The Node belongs to another region, project or kind of machine, for the reason given.
+    OutOfScope(String),
+}
+
+impl Lookup {
+    pub fn instance(&self) -> Option<&Arc<Instance>> {
+        if let Self::Found(instance) = self { Some(instance) } else { None }
+    }
+
+    pub fn out_of_scope(why: impl ToString) -> Self {
+        Self::OutOfScope(crate::plain_text(&why.to_string(), 400))
+    }
+}
+
+/// Takes each answer as soon as it is known, so that a slow one holds up no other.
+pub struct Answers(Box<dyn Fn(u64, Lookup) + Send + Sync>);
+
+impl Answers {
+    pub fn new(receive: impl Fn(u64, Lookup) + Send + Sync + 'static) -> Self {
+        Self(Box::new(receive))
+    }
+
+    pub fn send(&self, query: &Query, lookup: Lookup) {
+        (self.0)(query.ticket, lookup);
+    }
+
+    pub fn fail<'a>(&self, queries: impl IntoIterator<Item = &'a Query>, error: &CloudError) {
+        for query in queries {
+            self.send(query, Lookup::Unknown(error.clone()));
+        }
+    }
+}
+
+/// One finding of `nodeaddr check`.
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub subject: String,
+    pub result: Result<String, CloudError>,
+    /// What to do if the cloud refused.
+    pub fix: String,
+    /// nodeaddr works without it, only less well.
+    pub optional: bool,
+}
+
+impl Check {
+    pub fn required(subject: &str, result: Result<String, CloudError>, fix: &str) -> Self {
+        Self { subject: subject.into(), result, fix: fix.into(), optional: false }
+    }
+
+    /// A permission, tried by a call whose reply does not matter.
+    pub fn permission<T>(name: &str, result: Result<T, CloudError>) -> Self {
+        Self::required(name, result.map(|_| "allowed".into()), &format!("Allow {name} for this identity."))
+    }
+
+    /// Marks it optional; `loss` says what is missed without it.
+    pub fn optional(self, loss: &str) -> Self {
+        Self { optional: true, fix: format!("{} Without it, {loss}.", self.fix), ..self }
+    }
+}
+
+/// Finds instances, from a cloud's API or from the local instance's metadata.
+#[async_trait]
+pub trait Resolver: Send + Sync {
+    /// Answers each query once, in as few calls as the cloud allows.
+    async fn lookup(&self, queries: &[Query], calls: &Calls, answers: &Answers);
+
+    /// The instance that a providerID names, spelled one way for all of its forms.
+    fn instance_id(&self, provider_id: &str) -> Option<String>;
+
+    /// Tries the identity and each permission. Writes nothing.
+    async fn check(&self, calls: &Calls) -> Vec<Check>;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_similar_name_differs_by_a_whole_domain_only() {
+        let named = |name: &str| Query { name: name.into(), ..Query::default() };
+        assert!(named("a.example").resembles("a"));
+        assert!(named("a").resembles("a.example"));
+        assert!(!named("a.example").resembles("a.other"));
+        assert!(!named("a").resembles("ab.example"));
+    }
+
+    #[test]
+    fn one_instance_listed_twice_is_not_ambiguous() {
+        assert_eq!(choose_match("n", vec!["a", "a"], |id| id), Ok(Some("a")));
+        assert_eq!(choose_match("n", vec!["a", "b"], |id| id).unwrap_err().kind, ErrorKind::Ambiguous);
+    }
+}

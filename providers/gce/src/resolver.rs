@@ -1,0 +1,223 @@
+//! The API resolver: each zone's instances are listed by name, many at a time.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use futures::future::{join, join_all};
+use nodeaddr_core::{
+    Answers, Calls, Check, CloudError, ErrorKind, Gone, Instance, Lookup, Match, Query, Resolver, choose_match,
+};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{
+    compute::Compute,
+    instance::{FIELDS, Vm},
+    provider_id::{self, is_name},
+};
+
+/// Keeps a URL with its filter under 8 KiB.
+const FILTER_BYTES: usize = 7000;
+/// After this long, a role that could not list may have been given the right.
+const LIST_DENIED_FOR: Duration = Duration::from_secs(600);
+
+pub struct ApiResolver {
+    compute: Arc<Compute>,
+    keep_tags: bool,
+    list_denied_at: Mutex<Option<Instant>>,
+}
+
+/// A query, and the name of the instance that it is after.
+type Wanted<'a> = (&'a Query, &'a str);
+
+/// One lookup in progress.
+struct Reading<'a> {
+    resolver: &'a ApiResolver,
+    project: &'a str,
+    calls: &'a Calls,
+    answers: &'a Answers,
+}
+
+/// Splits `wanted` so that each part's names fit one filter.
+fn by_filter_length<'a, 'b>(mut wanted: &'b [Wanted<'a>]) -> Vec<&'b [Wanted<'a>]> {
+    let mut parts = Vec::new();
+    while !wanted.is_empty() {
+        let mut bytes = 0;
+        let fitting = wanted.iter().take_while(|(_, name)| {
+            bytes += name.len() + "%7C".len();
+            bytes <= FILTER_BYTES
+        });
+        let (part, rest) = wanted.split_at(fitting.count().max(1));
+        parts.push(part);
+        wanted = rest;
+    }
+    parts
+}
+
+impl ApiResolver {
+    pub fn new(compute: Arc<Compute>, keep_tags: bool) -> Self {
+        Self { compute, keep_tags, list_denied_at: Mutex::default() }
+    }
+
+    /// The names hold only letters, digits and `-`, so each stands for itself in the expression.
+    async fn list(&self, zone: &str, names: &[&str], calls: &Calls) -> Result<Vec<Vm>, CloudError> {
+        let filter = format!("name eq \"{}\"", names.join("|"));
+        self.compute.list("list_instances", &["zones", zone, "instances"], FIELDS, Some(&filter), calls).await
+    }
+}
+
+impl Reading<'_> {
+    /// Those of `wanted` that a list of the zone shows. `None` means: read singly.
+    async fn listed(&self, zone: &str, wanted: &[Wanted<'_>]) -> Result<Option<HashMap<String, Vm>>, CloudError> {
+        let denied = self.resolver.list_denied_at.lock().is_some_and(|at| at.elapsed() < LIST_DENIED_FOR);
+        let names: Vec<_> = wanted.iter().map(|(_, name)| *name).collect();
+        if names.len() < 2 || denied {
+            return Ok(None);
+        }
+        match self.resolver.list(zone, &names, self.calls).await {
+            Ok(vms) => Ok(Some(vms.into_iter().map(|vm| (vm.name.clone(), vm)).collect())),
+            Err(error) if error.kind == ErrorKind::Throttled => Err(error),
+            Err(error) => {
+                // One single read tells a list that is broken or forbidden from a zone that is down.
+                self.resolver.compute.instance(zone, names[0], self.calls).await?;
+                if error.kind == ErrorKind::Denied {
+                    *self.resolver.list_denied_at.lock() = Some(Instant::now());
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    fn instance(&self, vm: &Vm, zone: &str, matched_by: Match) -> Instance {
+        Instance { matched_by, ..vm.to_instance(self.project, zone, self.resolver.keep_tags) }
+    }
+
+    async fn read_ids(&self, zone: &str, wanted: &[Wanted<'_>]) {
+        let listed = match self.listed(zone, wanted).await {
+            Ok(listed) => listed.unwrap_or_default(),
+            Err(error) => return self.answers.fail(wanted.iter().map(|(query, _)| *query), &error),
+        };
+        let found = |vm: &Vm| Lookup::Found(Arc::new(self.instance(vm, zone, Match::ProviderID)));
+        let mut reads = Vec::new();
+        for &(query, name) in wanted {
+            match listed.get(name) {
+                Some(vm) => self.answers.send(query, found(vm)),
+                // Only a direct read may say that an instance is gone.
+                None => reads.push(async move {
+                    let read = self.resolver.compute.instance(zone, name, self.calls).await;
+                    let lookup = read.map(|vm| vm.as_ref().map_or(Lookup::Gone(Gone::NotFound), found));
+                    self.answers.send(query, lookup.unwrap_or_else(Lookup::Unknown));
+                }),
+            }
+        }
+        join_all(reads).await;
+    }
+
+    /// For each of `wanted` in turn, its namesake in the zone.
+    async fn search(&self, zone: &str, wanted: &[Wanted<'_>]) -> Vec<Result<Option<Vm>, CloudError>> {
+        match self.listed(zone, wanted).await {
+            Ok(Some(listed)) => wanted.iter().map(|(_, name)| Ok(listed.get(*name).cloned())).collect(),
+            Ok(None) => {
+                join_all(
+                    wanted
+                        .iter()
+                        .map(|(_, name)| self.resolver.compute.instance(zone, name, self.calls))
+                        .collect::<Vec<_>>(),
+                )
+                .await
+            }
+            Err(error) => vec![Err(error); wanted.len()],
+        }
+    }
+
+    async fn read_names(&self, wanted: &[Wanted<'_>]) {
+        let zones = match self.resolver.compute.search_zones(self.calls).await {
+            Ok(zones) => zones,
+            Err(error) => return self.answers.fail(wanted.iter().map(|(query, _)| *query), &error),
+        };
+        let searches = join_all(zones.iter().map(|zone| self.search(zone, wanted)).collect::<Vec<_>>()).await;
+        for (index, &(query, name)) in wanted.iter().enumerate() {
+            let choose = || {
+                let mut matches = Vec::new();
+                // A zone that gave no answer could hold a second instance of this name.
+                for (zone, results) in zones.iter().zip(&searches) {
+                    matches.extend(results[index].clone()?.map(|vm| self.instance(&vm, zone, Match::Name)));
+                }
+                let miss = || {
+                    CloudError::new(ErrorKind::NoMatch, format!("no instance is named {name} in {}", zones.join(", ")))
+                };
+                choose_match(name, matches, |instance| &instance.id)?.ok_or_else(miss)
+            };
+            self.answers.send(query, choose().map_or_else(Lookup::Unknown, |instance| query.confirm(instance)));
+        }
+    }
+}
+
+#[async_trait]
+impl Resolver for ApiResolver {
+    async fn lookup(&self, queries: &[Query], calls: &Calls, answers: &Answers) {
+        let project = match self.compute.project(calls).await {
+            Ok(project) => project,
+            Err(error) => return answers.fail(queries, &error),
+        };
+        let (mut by_zone, mut by_name) = (BTreeMap::<_, Vec<Wanted<'_>>>::new(), Vec::new());
+        for query in queries {
+            match query.provider_id.as_deref().map(|text| (text, provider_id::parse(text))) {
+                Some((text, None)) => answers
+                    .send(query, Lookup::out_of_scope(format!("the providerID {text} is not gce://PROJECT/ZONE/NAME"))),
+                Some((_, Some(id))) if !self.compute.is_own(&project, id.project) => {
+                    answers.send(
+                        query,
+                        Lookup::out_of_scope(format!("the providerID names the project {}, not {project}", id.project)),
+                    );
+                }
+                Some((_, Some(id))) => by_zone.entry(id.zone).or_default().push((query, id.name)),
+                None if is_name(query.short_name()) => by_name.push((query, query.short_name())),
+                None => {
+                    answers.fail([query], &CloudError::new(ErrorKind::NoMatch, "no instance can have the Node's name"))
+                }
+            }
+        }
+        let reading = Reading { resolver: self, project: &project, calls, answers };
+        let mut ids = Vec::new();
+        for (zone, wanted) in &by_zone {
+            ids.extend(by_filter_length(wanted).into_iter().map(|part| reading.read_ids(zone, part)));
+        }
+        let names: Vec<_> = by_filter_length(&by_name).into_iter().map(|part| reading.read_names(part)).collect();
+        join(join_all(ids), join_all(names)).await;
+    }
+
+    fn instance_id(&self, provider_id: &str) -> Option<String> {
+        provider_id::parse(provider_id).map(|id| id.instance_id())
+    }
+
+    async fn check(&self, calls: &Calls) -> Vec<Check> {
+        let place = async {
+            Ok::<_, CloudError>((self.compute.project(calls).await?, self.compute.search_zones(calls).await?))
+        };
+        let (project, zones) = match place.await {
+            Ok(place) => place,
+            Err(error) => {
+                let fix = "Set project-id and local-zone under [global]. With multizone, allow compute.zones.list.";
+                return vec![Check::required("project and zones", Err(error), fix)];
+            }
+        };
+        let (zone, name) = (zones.first().map_or("", String::as_str), "nodeaddr-check");
+        let read = self.compute.instance(zone, name, calls).await;
+        let identity = read.clone().map(|_| format!("{} in project {project}", self.compute.auth.describe()));
+        vec![
+            Check::required(
+                "identity",
+                identity,
+                "Give the VM a service account, or set `token-url = nil` and GOOGLE_APPLICATION_CREDENTIALS.",
+            ),
+            Check::permission("compute.instances.get", read),
+            Check::permission("compute.instances.list", self.list(zone, &[name], calls).await)
+                .optional("instances are read one by one"),
+        ]
+    }
+}

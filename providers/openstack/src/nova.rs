@@ -1,0 +1,126 @@
+//! Reading servers and flavors, at microversion 2.1.
+
+use indexmap::IndexMap;
+use nodeaddr_core::{
+    Calls, CloudError, ErrorKind,
+    batch::{BatchSize, Pages},
+};
+use serde::Deserialize;
+
+use crate::client::{Client, Link, next_marker};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Server {
+    pub id: String,
+    pub name: Option<String>,
+    #[serde(default)]
+    pub status: String,
+    pub tenant_id: Option<String>,
+    /// By network name, in attachment order. Absent from the stub of a cell that is down.
+    pub addresses: Option<IndexMap<String, Vec<ServerAddress>>>,
+    #[serde(rename = "accessIPv4")]
+    pub access_ipv4: Option<String>,
+    #[serde(rename = "accessIPv6")]
+    pub access_ipv6: Option<String>,
+    pub metadata: Option<std::collections::BTreeMap<String, String>>,
+    pub flavor: Option<Flavor>,
+    #[serde(rename = "OS-EXT-AZ:availability_zone")]
+    pub zone: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct ServerAddress {
+    pub addr: String,
+    #[serde(rename = "OS-EXT-IPS:type")]
+    pub kind: Option<String>,
+    #[serde(rename = "OS-EXT-IPS-MAC:mac_addr")]
+    pub mac: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Flavor {
+    pub id: Option<String>,
+    #[serde(alias = "original_name")]
+    pub name: Option<String>,
+}
+
+impl Server {
+    /// Each entry of `addresses` with its network's name, in reply order.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &ServerAddress)> {
+        let networks = self.addresses.iter().flatten();
+        networks.flat_map(|(network, entries)| entries.iter().map(move |entry| (network.as_str(), entry)))
+    }
+
+    pub fn flavor_id(&self) -> Option<&str> {
+        self.flavor.as_ref()?.id.as_deref().filter(|id| !id.is_empty())
+    }
+}
+
+/// A direct read. `None` is Nova's own "not found".
+pub async fn server(client: &Client, calls: &Calls, id: &str) -> Result<Option<Server>, CloudError> {
+    #[derive(Deserialize)]
+    struct Body {
+        server: Server,
+    }
+    let reply =
+        client.call(calls, "get_server", |http, at| http.get(at.nova(&["servers", id])), |reply| reply.json::<Body>());
+    match reply.await {
+        Ok(Body { server }) if server.id.eq_ignore_ascii_case(id) => Ok(Some(server)),
+        Ok(_) => Err(CloudError::new(ErrorKind::BadReply, format!("Nova answered for {id} with another server"))),
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The flavor's name. `None` if it is deleted or private.
+pub async fn flavor_name(client: &Client, calls: &Calls, id: &str) -> Result<Option<String>, CloudError> {
+    #[derive(Deserialize)]
+    struct Body {
+        flavor: Flavor,
+    }
+    let reply =
+        client.call(calls, "get_flavor", |http, at| http.get(at.nova(&["flavors", id])), |reply| reply.json::<Body>());
+    match reply.await {
+        Ok(body) => Ok(body.flavor.name),
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// A walk through the project's servers, newest first. Absence from it proves nothing.
+pub struct Listing<'a> {
+    client: &'a Client,
+    calls: &'a Calls,
+    page_size: &'a BatchSize,
+    name_regex: Option<String>,
+    marker: Option<String>,
+    pages: Pages,
+    pub complete: bool,
+}
+
+impl<'a> Listing<'a> {
+    pub fn new(client: &'a Client, calls: &'a Calls, page_size: &'a BatchSize, name_regex: Option<String>) -> Self {
+        Self { client, calls, page_size, name_regex, marker: None, pages: Pages::default(), complete: false }
+    }
+
+    pub async fn next_page(&mut self, at_most: usize) -> Result<Vec<Server>, CloudError> {
+        #[derive(Deserialize)]
+        struct Body {
+            servers: Vec<Server>,
+            #[serde(default)]
+            servers_links: Vec<Link>,
+        }
+        let (client, calls) = (self.client, self.calls);
+        let filters = [("name", self.name_regex.as_deref()), ("marker", self.marker.as_deref())];
+        let read = |limit: usize| {
+            let request = move |http: &reqwest::Client, at: &crate::client::Session| {
+                http.get(at.nova(&["servers", "detail"])).query(&[("limit", limit)]).query(&filters)
+            };
+            client.call(calls, "list_servers", request, |reply| reply.json::<Body>())
+        };
+        let body = self.page_size.page(at_most, read).await?;
+        self.marker = self.pages.next(next_marker(&body.servers_links)?)?;
+        self.complete = self.marker.is_none();
+        Ok(body.servers)
+    }
+}

@@ -1,0 +1,228 @@
+use async_trait::async_trait;
+use nodeaddr_core::{Check, Gone, Instance};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::*;
+
+const PERIODS: Periods = Periods { refresh: Duration::from_secs(60), monitor: Duration::from_secs(5) };
+
+/// Given a Node's name and the second at which it is asked for: the latency in seconds, and the answer.
+type Script = fn(&str, u64) -> (u64, Option<Lookup>);
+
+struct Cloud {
+    script: Script,
+    started: Instant,
+    /// The second and the size of each batch.
+    batches: Mutex<Vec<(u64, usize)>>,
+}
+
+#[async_trait]
+impl Resolver for Cloud {
+    async fn lookup(&self, queries: &[Query], _: &Calls, answers: &Answers) {
+        let second = self.started.elapsed().as_secs();
+        self.batches.lock().push((second, queries.len()));
+        let answering = queries.iter().map(|query| async move {
+            let (latency, lookup) = (self.script)(&query.name, second);
+            sleep(Duration::from_secs(latency)).await;
+            lookup.into_iter().for_each(|lookup| answers.send(query, lookup));
+        });
+        futures::future::join_all(answering.collect::<Vec<_>>()).await;
+    }
+
+    fn instance_id(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    async fn check(&self, _: &Calls) -> Vec<Check> {
+        Vec::new()
+    }
+}
+
+struct Rig {
+    sync: SyncManager,
+    cloud: Arc<Cloud>,
+}
+
+impl Rig {
+    fn new(script: Script) -> Self {
+        let cloud = Arc::new(Cloud { script, started: Instant::now(), batches: Mutex::default() });
+        let calls = Calls::new(10.0, Duration::from_secs(10), Box::new(|_, _, _| ()));
+        Self { sync: SyncManager::new(cloud.clone(), calls, PERIODS, Handle::current()), cloud }
+    }
+
+    fn want(&mut self, name: &str, initialized: bool, poll: bool) {
+        let query =
+            Query { name: name.into(), provider_id: initialized.then(|| name.into()), initialized, ..Query::default() };
+        self.sync.want(&name.into(), query, poll);
+    }
+
+    async fn run(&mut self, seconds: u64) {
+        let running = async {
+            loop {
+                self.sync.next().await;
+            }
+        };
+        let _ = timeout(Duration::from_secs(seconds), running).await;
+    }
+
+    fn seconds(&self) -> Vec<u64> {
+        self.cloud.batches.lock().iter().map(|(second, _)| *second).collect()
+    }
+
+    fn longest_gap(&self) -> u64 {
+        self.seconds().windows(2).map(|pair| pair[1] - pair[0]).max().unwrap()
+    }
+}
+
+/// An instance that tells when it was read.
+fn found(second: u64) -> Option<Lookup> {
+    Some(Lookup::Found(Arc::new(Instance {
+        id: second.to_string(),
+        account: Some("ours".into()),
+        ..Instance::default()
+    })))
+}
+
+fn failed(kind: ErrorKind) -> Option<Lookup> {
+    Some(Lookup::Unknown(CloudError::new(kind, "no")))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_is_one_batch_each_period_however_often_it_is_wanted() {
+    let mut rig = Rig::new(|_, second| (0, found(second)));
+    for _ in 0..13 {
+        (0..1000).for_each(|n| rig.want(&n.to_string(), true, false));
+        rig.run(10).await;
+    }
+    assert_eq!(*rig.cloud.batches.lock(), [(0, 1000), (60, 1000), (120, 1000)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_lookup_holds_up_nobody_and_is_not_doubled() {
+    let mut rig = Rig::new(|name, second| (if name == "slow" { 100 } else { 0 }, found(second)));
+    rig.want("slow", true, false);
+    rig.run(1).await;
+    rig.want("new", false, false);
+    rig.run(1).await;
+    assert!(rig.sync.get("new").is_some() && rig.sync.get("slow").is_none());
+    rig.run(70).await;
+    assert_eq!(*rig.cloud.batches.lock(), [(0, 1), (1, 1), (60, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_from_before_a_reboot_is_never_used() {
+    let mut rig = Rig::new(|_, second| (5, found(second)));
+    rig.want("a", true, false);
+    rig.run(2).await;
+    rig.sync.invalidate("a", Duration::ZERO);
+    rig.run(6).await;
+    assert_eq!(rig.sync.get("a"), None);
+    rig.run(4).await;
+    assert_eq!(rig.sync.get("a").cloned(), found(5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_answer_never_overwrites_a_newer_one() {
+    let mut rig = Rig::new(|_, second| (if second == 0 { 9 } else { 0 }, found(second)));
+    rig.want("a", true, false);
+    rig.run(1).await;
+    rig.sync.forget("a");
+    rig.want("a", true, false);
+    rig.run(20).await;
+    assert_eq!(rig.sync.get("a").cloned(), found(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_back_off_to_thirty_seconds_and_stay_one_batch() {
+    let mut rig = Rig::new(|_, _| (0, failed(ErrorKind::Unavailable)));
+    (0..100).for_each(|n| rig.want(&n.to_string(), true, false));
+    rig.run(600).await;
+    assert!((15..=31).contains(&rig.longest_gap()) && rig.seconds().len() < 60, "{:?}", rig.seconds());
+    assert!(rig.cloud.batches.lock().iter().all(|(_, size)| *size == 100));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_that_keeps_missing_backs_off_to_ten_minutes() {
+    let mut rig = Rig::new(|_, _| (0, failed(ErrorKind::NoMatch)));
+    rig.want("a", false, false);
+    rig.run(4 * 3600).await;
+    assert!((300..=601).contains(&rig.longest_gap()), "{:?}", rig.seconds());
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_is_honoured_even_when_the_node_changes() {
+    let mut rig = Rig::new(|_, _| {
+        (
+            0,
+            Some(Lookup::Unknown(CloudError {
+                retry_after: Some(Duration::from_secs(90)),
+                ..CloudError::new(ErrorKind::Throttled, "no")
+            })),
+        )
+    });
+    rig.want("a", true, false);
+    rig.run(10).await;
+    rig.sync.invalidate("a", Duration::ZERO);
+    rig.run(100).await;
+    assert_eq!(rig.seconds(), [0, 90]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_query_left_unanswered_is_unknown() {
+    let mut rig = Rig::new(|_, _| (0, None));
+    rig.want("a", true, false);
+    rig.run(1).await;
+    assert!(matches!(rig.sync.get("a"), Some(Lookup::Unknown(_))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn polling_slows_to_the_refresh_period() {
+    let mut rig = Rig::new(|_, second| (0, found(second)));
+    rig.want("a", true, true);
+    rig.run(200).await;
+    assert_eq!(rig.seconds(), [0, 5, 15, 35, 60, 120, 180]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flapping_node_is_read_once_a_second() {
+    let mut rig = Rig::new(|_, second| (0, found(second)));
+    rig.want("a", true, false);
+    for _ in 0..200 {
+        rig.sync.invalidate("a", Duration::ZERO);
+        let _ = timeout(Duration::from_millis(100), rig.sync.next()).await;
+        sleep(Duration::from_millis(100)).await;
+    }
+    let allowed = 6 + rig.cloud.started.elapsed().as_secs() as usize;
+    assert!((20..=allowed).contains(&rig.seconds().len()), "{:?}", rig.seconds());
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_unknown_restarts_the_clock_of_a_missing_instance() {
+    let mut rig = Rig::new(|_, second| {
+        (0, if second == 15 { failed(ErrorKind::Timeout) } else { Some(Lookup::Gone(Gone::NotFound)) })
+    });
+    rig.want("a", true, true);
+    rig.run(10).await;
+    assert_eq!(rig.sync.evidence("a", None).unwrap().since.elapsed().as_secs(), 9);
+    rig.run(10).await;
+    assert!(rig.sync.evidence("a", None).unwrap().since.elapsed().as_secs() < 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_control_read_counts_only_for_answers_asked_for_after_it() {
+    let mut rig =
+        Rig::new(|name, second| (0, if name == "dead" { Some(Lookup::Gone(Gone::NotFound)) } else { found(second) }));
+    rig.want("dead", true, false);
+    rig.want("live", true, false);
+    rig.run(10).await;
+    let asked = Instant::now();
+    rig.sync.control_read(Some("ours"));
+    rig.run(1).await;
+    let evidence = rig.sync.evidence("dead", Some("ours")).unwrap();
+    assert!(evidence.control > Some(asked) && evidence.control_before_answer.is_none());
+    rig.sync.refresh("dead");
+    rig.run(1).await;
+    assert_eq!(rig.sync.evidence("dead", Some("ours")).unwrap().control_before_answer, evidence.control);
+    assert_eq!(rig.sync.evidence("dead", Some("theirs")).unwrap().control, None);
+}

@@ -1,0 +1,25 @@
+//! Logs, metrics and health.
+
+pub mod health;
+pub mod metrics;
+pub mod server;
+
+use tracing::Level;
+use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::cli::{LogFormat, Options};
+
+pub fn start_logging(options: &Options) {
+    let level = match options.verbosity {
+        0 => Level::WARN,
+        1..=3 => Level::INFO,
+        _ => Level::DEBUG,
+    };
+    let layer = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let layer = match options.logging_format {
+        LogFormat::Text => layer.boxed(),
+        LogFormat::Json => layer.json().flatten_event(true).boxed(),
+    };
+    // Only nodeaddr's own lines: those of its libraries can hold requests, and so credentials.
+    let _ = tracing_subscriber::registry().with(layer).with(Targets::new().with_target("nodeaddr", level)).try_init();
+}

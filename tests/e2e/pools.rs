@@ -1,0 +1,329 @@
+//! Static public IP pools.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
+use crate::support::*;
+
+on_every_cloud!(
+    a_new_node_is_untainted_only_with_its_address,
+    an_assignment_survives_a_kill_or_a_reset_at_every_step,
+    fifty_nodes_race_for_twenty_addresses,
+    an_empty_pool_waits_or_continues,
+    addresses_that_are_in_use_or_foreign_are_left_alone,
+    a_lone_replica_does_not_cut_off_its_own_node,
+    a_leader_hands_over_rather_than_cut_off_its_own_node,
+    plan_explain_check_and_dry_run_cover_pools,
+);
+
+const POOL: &str = "[StaticIPPool \"egress\"]\ninstance-selector = role=egress\naddress-selector = pool=egress";
+
+async fn pool_lab(kind: Kind, addresses: usize) -> Result<(Lab, Vec<Ipv4Addr>)> {
+    let lab = lab_with(kind, json!({"rbac": {"staticIPPools": true}})).await?;
+    let pool = (0..addresses).map(|_| reserve(&lab)).collect();
+    Ok((lab, pool))
+}
+
+fn reserve(lab: &Lab) -> Ipv4Addr {
+    lab.cloud.reserve(&[("pool", "egress")])
+}
+
+/// An instance that the pool selects. It has an ephemeral address where the cloud has such things.
+fn launch(lab: &Lab, name: &str) -> Instance {
+    lab.cloud.launch_with(&lab.name(name), |instance| {
+        instance.tags.insert("role".into(), "egress".into());
+        instance.interfaces[0].public_ip.take_if(|_| instance.kind == Kind::OpenStack);
+    })
+}
+
+async fn join(lab: &Lab, name: &str) -> Result<Instance> {
+    let instance = launch(lab, name);
+    lab.nodes.register(instance.node()).await?;
+    Ok(instance)
+}
+
+/// Waits until the instance, and its initialized Node, have this public address and no other.
+async fn holds(lab: &Lab, instance: &Instance, ip: Ipv4Addr) -> Result<()> {
+    let expected = [ip.to_string()];
+    let done = |node: &Node| node.is_initialized() && node.external_ips() == expected && node.problem().is_none();
+    lab.node_where(&instance.name, &format!("the address {ip}"), done).await?;
+    assert_eq!(lab.cloud.instance(&instance.id).public_ips(), expected);
+    Ok(())
+}
+
+fn assigning_write(kind: Kind) -> &'static str {
+    kind.pick("AssociateAddress", "floatingips.update", "instances.addAccessConfig")
+}
+
+fn cloud_writes(lab: &Lab) -> usize {
+    lab.cloud.calls_to(assigning_write(lab.cloud.kind())) + lab.cloud.calls_to("instances.deleteAccessConfig")
+}
+
+async fn a_new_node_is_untainted_only_with_its_address(kind: Kind) -> Result<()> {
+    let (lab, _) = pool_lab(kind, 0).await?;
+    let outside_pool = lab.cloud.reserve(&[("pool", "other")]);
+    let ip = reserve(&lab);
+    let history = History::record(&lab).await?;
+    let (member, ordinary) = (join(&lab, "member").await?, lab.join("ordinary").await?);
+    let controller = lab.replica().config(POOL).spawn().await?;
+
+    holds(&lab, &member, ip).await?;
+    for node in history.of(&lab, &member.name).await?.iter().filter(|node| node.is_initialized()) {
+        assert_eq!(node.external_ips(), [ip.to_string()]);
+    }
+    assert_eq!(lab.follows(&ordinary).await?.external_ips(), ordinary.public_ips());
+    lab.event(&member.name, "StaticIPAssigned").await?;
+    lab.metric_is(&controller, r#"nodeaddr_static_ip_pool_addresses{pool="egress",state="used"}"#, 1).await?;
+
+    // Drift is repaired.
+    lab.cloud.update(&member.id, |instance| instance.interfaces[0].public_ip = None);
+    lab.metric_is(&controller, r#"nodeaddr_static_ip_assignments_total{outcome="ok"}"#, 2).await?;
+    holds(&lab, &member, ip).await?;
+    assert!(controller.api_calls()?.iter().all(|call| call.status != 403), "the chart's RBAC lacks a right");
+
+    // Nothing is released on shutdown, and a Node that has its address is left alone.
+    let writes = cloud_writes(&lab);
+    controller.signal(Signal::TERM)?;
+    controller.exited().await?;
+    let restarted = lab.quick().config(POOL).spawn().await?;
+    lab.metric_is(&restarted, r#"nodeaddr_static_ip_pool_addresses{state="used"}"#, 1).await?;
+    lab.more_reads(3).await?;
+    assert_eq!(cloud_writes(&lab), writes);
+    assert!(lab.cloud.holder(outside_pool).is_none());
+    Ok(())
+}
+
+async fn an_assignment_survives_a_kill_or_a_reset_at_every_step(kind: Kind) -> Result<()> {
+    const DELETE: &str = "instances.deleteAccessConfig";
+    // Each step is an operation, and the write that it must follow.
+    let (list, write) = (kind.pick("DescribeAddresses", "floatingips.list", "addresses.list"), assigning_write(kind));
+    let mut steps = vec![(list, None), (write, None), (reads(kind), Some(write))];
+    if kind == Kind::Gce {
+        steps.extend([(DELETE, None), ("zoneOperations", Some(DELETE)), ("zoneOperations", Some(write))]);
+    }
+    let runs = steps.into_iter().map(async |(step, follows)| {
+        let (lab, _) = pool_lab(kind, 0).await?;
+        let faults = [Fault::PauseBefore, Fault::PauseAfter, Fault::ResetBefore, Fault::ResetAfter];
+        for (number, fault) in faults.into_iter().enumerate() {
+            let context = format!("{fault:?} at {step}");
+            interrupt(&lab, &format!("node-{number}"), fault, step, follows).await.context(context)?;
+        }
+        assert_eq!(lab.cloud.displacements(), 0);
+        anyhow::Ok(())
+    });
+    futures::future::try_join_all(runs).await.map(drop)
+}
+
+/// Breaks one assignment at `step`. Where the fault is a pause, the controller is killed in it.
+async fn interrupt(lab: &Lab, name: &str, fault: Fault, step: &str, follows: Option<&str>) -> Result<()> {
+    let (ip, instance) = (reserve(lab), join(lab, name).await?);
+    let kill = matches!(fault, Fault::PauseBefore | Fault::PauseAfter);
+    let arm = || lab.cloud.inject(fault.clone().on(step).times(1));
+    let start = || lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn();
+    let (mut controller, fault) = match follows {
+        None => {
+            let fault = arm();
+            (start().await?, fault)
+        }
+        Some(write) => {
+            let gate = lab.cloud.inject(Fault::PauseAfter.on(write).times(1));
+            let controller = start().await?;
+            gate.struck(1).await?;
+            let fault = arm();
+            gate.clear();
+            (controller, fault)
+        }
+    };
+    fault.struck(1).await?;
+    if kill {
+        controller.kill();
+        fault.clear();
+        controller = start().await?;
+    }
+    holds(lab, &instance, ip).await?;
+    drop(controller);
+    Ok(())
+}
+
+async fn fifty_nodes_race_for_twenty_addresses(kind: Kind) -> Result<()> {
+    let (lab, pool) = pool_lab(kind, 20).await?;
+    let controller = lab.quick().arg("--node-status-update-frequency=2s").config(POOL).spawn().await?;
+    let instances: Vec<_> = (0..50).map(|number| launch(&lab, &format!("node-{number}"))).collect();
+    lab.nodes.register_all(instances.iter().map(Instance::node)).await?;
+
+    let nodes = lab.until("20 Nodes with an address and 30 waiting", async || {
+        let nodes = lab.nodes.list().await?;
+        let done = nodes.iter().filter(|node| node.is_initialized()).count();
+        let waiting = nodes.iter().filter(|node| node.problem() == Some("StaticIPPoolEmpty")).count();
+        ensure!((done, waiting) == (20, 30), "there are {done} and {waiting}");
+        Ok(nodes)
+    });
+    let shown: BTreeSet<_> =
+        nodes.await?.iter().filter(|node| node.is_initialized()).flat_map(Node::external_ips).collect();
+    assert_eq!(shown, pool.iter().map(Ipv4Addr::to_string).collect());
+    assert_eq!(lab.cloud.displacements(), 0);
+    for before in &instances {
+        assert!(
+            lab.cloud.instance(&before.id).public_ips().len() >= before.public_ips().len(),
+            "{} lost its address",
+            before.name
+        );
+    }
+    lab.metric_is(&controller, "nodeaddr_static_ip_nodes_waiting", 30).await
+}
+
+async fn an_empty_pool_waits_or_continues(kind: Kind) -> Result<()> {
+    let (lab, _) = pool_lab(kind, 0).await?;
+    let instance = join(&lab, "a").await?;
+    let waiting = lab.quick().config(POOL).spawn().await?;
+    assert_mentions(lab.problem(&instance.name, "StaticIPPoolEmpty").await?, &["egress"]);
+    let node = lab.nodes.get(&instance.name).await?;
+    assert!(!node.is_initialized());
+    assert_eq!(node.internal_ips().first(), Some(&instance.primary_ip()), "only the taint waits");
+    drop(waiting);
+
+    let _continuing = lab.quick().config(POOL).config("when-empty = continue").spawn().await?;
+    assert_eq!(lab.follows(&instance).await?.external_ips(), instance.public_ips());
+    lab.problem(&instance.name, "StaticIPPoolEmpty").await?;
+    holds(&lab, &instance, reserve(&lab)).await
+}
+
+async fn addresses_that_are_in_use_or_foreign_are_left_alone(kind: Kind) -> Result<()> {
+    let (lab, pool) = pool_lab(kind, 1).await?;
+    let give = |instance: &Instance, ip| {
+        lab.cloud.update(&instance.id, |instance| instance.interfaces[0].public_ip = Some(ip))
+    };
+    let (foreign_ip, keeper) = (lab.cloud.reserve(&[]), join(&lab, "keeper").await?);
+    give(&keeper, foreign_ip);
+    let loser = join(&lab, "loser").await?;
+    let write = lab.cloud.inject(Fault::PauseBefore.on(assigning_write(kind)).times(1));
+    let _controller = lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn().await?;
+
+    // Someone outside the cluster takes the address between nodeaddr's read and its write.
+    write.struck(1).await?;
+    let outsider = give(&lab.cloud.launch("outsider"), pool[0]);
+    write.clear();
+    lab.problem(&loser.name, "StaticIPPoolEmpty").await?;
+    assert_eq!(lab.cloud.holder(pool[0]).map(|holder| holder.id), Some(outsider.id));
+    assert_eq!(lab.cloud.instance(&loser.id).public_ips().len(), loser.public_ips().len());
+
+    assert_mentions(lab.problem(&keeper.name, "StaticIPForeign").await?, &[&foreign_ip.to_string()]);
+    assert_eq!(lab.cloud.displacements(), 0);
+    Ok(())
+}
+
+async fn a_lone_replica_does_not_cut_off_its_own_node(kind: Kind) -> Result<()> {
+    let (lab, pool) = pool_lab(kind, 1).await?;
+    let own = join(&lab, "own").await?;
+    let _controller = lab.replica().env("NODE_NAME", &own.name).config(POOL).spawn().await?;
+
+    lab.problem(&own.name, "StaticIPOwnNode").await?;
+    assert_eq!(lab.follows(&own).await?.external_ips(), own.public_ips());
+    assert_eq!(cloud_writes(&lab), 0);
+    holds(&lab, &join(&lab, "other").await?, pool[0]).await
+}
+
+async fn a_leader_hands_over_rather_than_cut_off_its_own_node(kind: Kind) -> Result<()> {
+    let (lab, pool) = pool_lab(kind, 1).await?;
+    let own = launch(&lab, "own");
+    // The Lease is too long to run out, so only a handover can move it.
+    let replica =
+        |node: &str| lab.replica().arg("--leader-elect-lease-duration=1h").env("NODE_NAME", node).config(POOL);
+    let leader = replica(&own.name).spawn().await?;
+    lab.metric_is(&leader, "nodeaddr_leader", 1).await?;
+    let standby = replica("elsewhere").spawn().await?;
+    lab.ready(&standby).await?;
+
+    lab.nodes.register(own.node()).await?;
+    holds(&lab, &own, pool[0]).await?;
+    lab.metric_is(&standby, r#"nodeaddr_static_ip_assignments_total{outcome="ok"}"#, 1).await?;
+    assert_eq!(leader.metric("nodeaddr_static_ip_assignments_total").await?, 0.0);
+    lab.ready(&leader).await
+}
+
+async fn plan_explain_check_and_dry_run_cover_pools(kind: Kind) -> Result<()> {
+    let (lab, _) = pool_lab(kind, 1).await?;
+    let instance = launch(&lab, "a");
+    lab.nodes.register(instance.node().label("pool", "egress")).await?;
+    let by_label = POOL.replace("instance-selector = role", "node-selector = pool");
+
+    let plan = lab.quick().config(&by_label).run(&["plan"]).await?;
+    assert_eq!(plan.code, 2, "{plan}");
+    assert_mentions(&plan, &["egress"]);
+    assert_mentions(lab.quick().as_admin().config(&by_label).run(&["explain", &instance.name]).await?, &["egress"]);
+    assert_mentions(lab.replica().config(&by_label).run(&["check"]).await?, &["instance-selector", "spare"]);
+
+    let shadow = lab.quick().arg("--dry-run").config(&by_label).spawn().await?;
+    lab.metric_is(&shadow, r#"nodeaddr_dry_run_differences{kind="static_ip"}"#, 1).await?;
+    assert_eq!(lab.cloud.instance(&instance.id).public_ips(), instance.public_ips());
+    assert!(shadow.api_calls()?.iter().all(|call| !call.is_write()));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failed_add_on_gce_puts_an_ephemeral_address_back() -> Result<()> {
+    let (lab, pool) = pool_lab(Kind::Gce, 1).await?;
+    lab.cloud.set(|settings| settings.fail_reserved_adds = true);
+    let instance = join(&lab, "a").await?;
+    let _controller = lab.quick().config(POOL).spawn().await?;
+
+    lab.problem(&instance.name, "StaticIPFailed").await?;
+    lab.until("a new ephemeral address", async || {
+        let now = lab.cloud.instance(&instance.id).public_ips();
+        ensure!(
+            now.len() == 1 && now != instance.public_ips() && lab.cloud.holder(pool[0]).is_none(),
+            "it has {now:?}"
+        );
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn running_nodes_are_swapped_one_at_a_time() -> Result<()> {
+    let (lab, _) = pool_lab(Kind::Gce, 3).await?;
+    for name in ["a", "b", "c"] {
+        join(&lab, name).await?;
+    }
+    let without_pool = lab.quick().spawn().await?;
+    lab.all_initialized().await?;
+    drop(without_pool);
+
+    let add = lab.cloud.inject(Fault::PauseBefore.on("instances.addAccessConfig"));
+    let controller = lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn().await?;
+    add.struck(1).await?;
+    lab.more_reads(4).await?;
+    assert_eq!(lab.cloud.calls_to("instances.deleteAccessConfig"), 1);
+    add.clear();
+    lab.metric_is(&controller, r#"nodeaddr_static_ip_assignments_total{outcome="ok"}"#, 3).await
+}
+
+#[tokio::test]
+async fn a_swap_is_finished_or_undone_after_its_node_is_deleted() -> Result<()> {
+    let (lab, _) = pool_lab(Kind::Gce, 1).await?;
+    let instance = join(&lab, "a").await?;
+    let add = lab.cloud.inject(Fault::Hang.on("instances.addAccessConfig").times(1));
+    let first = lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn().await?;
+    add.struck(1).await?;
+    drop(first);
+    lab.nodes.delete(&instance.name).await?;
+    assert!(lab.cloud.instance(&instance.id).public_ips().is_empty());
+
+    let _second = lab.quick().config(POOL).spawn().await?;
+    lab.until("a public address", async || {
+        ensure!(lab.cloud.instance(&instance.id).public_ips().len() == 1, "it has none");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn neutron_without_if_match_is_not_written_to() -> Result<()> {
+    let (lab, _) = pool_lab(Kind::OpenStack, 1).await?;
+    lab.cloud.set(|settings| settings.revision_if_match = false);
+    let instance = join(&lab, "a").await?;
+    let _controller = lab.quick().config(POOL).spawn().await?;
+    assert_mentions(lab.problem(&instance.name, "StaticIPFailed").await?, &["revision-if-match"]);
+    assert_eq!(cloud_writes(&lab), 0);
+    Ok(())
+}

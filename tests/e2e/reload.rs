@@ -1,0 +1,134 @@
+//! Changed files take effect without a restart, and a wrong one does no harm.
+
+use nodeaddr_lab::Login;
+use nodeaddr_lab::cloud::SECRET;
+
+use crate::support::*;
+
+const PREFER_SECOND_INTERFACE: &str = "[NodeAddresses]\naddress-sort-order = 10.99.0.0/16";
+
+#[tokio::test]
+async fn a_secret_volume_swap_takes_effect_and_a_broken_one_does_not() -> Result<()> {
+    let lab = lab(Kind::Aws).await?;
+    let instance = lab.join("a").await?;
+    let controller = lab.quick().spawn().await?;
+    lab.internal_ips_become(&instance.name, &[&instance.primary_ip()]).await?;
+
+    // The kubelet writes a new directory and moves a symlink to it.
+    let swap = |version: &str, lines: &str| -> Result<()> {
+        let file = lab.dir.write(&format!("{version}/cloud.conf"), lab.cloud.access().config + lines)?;
+        let link = lab.dir.path().join("link");
+        std::os::unix::fs::symlink(file, &link)?;
+        Ok(std::fs::rename(link, &controller.config_path)?)
+    };
+    let ipv6 = instance.interfaces[0].ipv6[0].to_string();
+    swap("good", DUAL_STACK)?;
+    lab.internal_ips_become(&instance.name, &[&instance.primary_ip(), &ipv6]).await?;
+    lab.metric_is(&controller, r#"nodeaddr_config_reloads_total{outcome="ok"}"#, 1).await?;
+
+    swap("broken", "[NodeAddresses]\nip-familes = ipv4")?;
+    lab.metric_is(&controller, "nodeaddr_config_valid", 0).await?;
+    lab.logged(&controller, "ip-familes").await?;
+    let renumbered = lab.cloud.renumber(&instance.id);
+    lab.internal_ips_become(&instance.name, &[&renumbered.primary_ip(), &ipv6]).await?;
+
+    swap("repaired", "")?;
+    lab.internal_ips_become(&instance.name, &[&renumbered.primary_ip()]).await?;
+    lab.metric_is(&controller, "nodeaddr_config_valid", 1).await
+}
+
+#[tokio::test]
+async fn a_rotated_password_is_picked_up_from_either_file() -> Result<()> {
+    for login in [Login::Password, Login::CloudsYaml] {
+        let lab = lab(Kind::OpenStack).await?;
+        let instance = lab.join("a").await?;
+        let controller = lab.quick().access(lab.cloud.access_by(login)?).spawn().await?;
+        lab.follows(&instance).await?;
+
+        lab.cloud.set(|settings| settings.password = "rotated".into());
+        lab.cloud.revoke_tokens();
+        let file =
+            if login == Login::Password { controller.config_path.clone() } else { lab.cloud.login_file("clouds.yaml") };
+        std::fs::write(&file, std::fs::read_to_string(&file)?.replace(SECRET, "rotated"))?;
+        lab.follows(&lab.cloud.renumber(&instance.id)).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_repaired_credentials_file_is_picked_up() -> Result<()> {
+    for (kind, login, file, right) in [
+        (Kind::Aws, Login::CredentialsFile, "credentials", "AKIA"),
+        (Kind::Gce, Login::AuthorizedUser, "google.json", SECRET),
+    ] {
+        let lab = lab(kind).await?;
+        let instance = lab.join("a").await?;
+        let (access, file) = (lab.cloud.access_by(login)?, lab.cloud.login_file(file));
+        let good = std::fs::read_to_string(&file)?;
+        std::fs::write(&file, good.replace(right, "WRONG"))?;
+        let _controller = lab.quick().access(access).spawn().await?;
+        lab.problem(&instance.name, "CloudAccessDenied").await?;
+
+        std::fs::write(&file, good)?;
+        lab.follows(&instance).await?;
+    }
+    Ok(())
+}
+
+/// Eight initialized Nodes with two interfaces each.
+async fn two_homed_cluster(lab: &Lab) -> Result<(Vec<Instance>, Controller)> {
+    let instances: Vec<_> =
+        lab.join_many(8).await?.iter().map(|instance| lab.cloud.attach_interface(&instance.id)).collect();
+    let controller = lab.quick().spawn().await?;
+    lab.all_initialized().await?;
+    Ok((instances, controller))
+}
+
+fn second_ip(instance: &Instance) -> String {
+    instance.interfaces[1].ipv4[0].to_string()
+}
+
+#[tokio::test]
+async fn one_wrong_line_does_not_renumber_the_cluster() -> Result<()> {
+    let lab = lab(Kind::Aws).await?;
+    let (instances, reloaded) = two_homed_cluster(&lab).await?;
+    let history = History::record(&lab).await?;
+
+    reloaded.replace_config(&(lab.cloud.access().config + PREFER_SECOND_INTERFACE))?;
+    lab.metric_is(&reloaded, "nodeaddr_primary_ip_moves_held", 8).await?;
+    lab.event(&instances[0].name, "PrimaryIPMoveHeld").await?;
+    drop(reloaded);
+
+    let restarted = lab.quick().config(PREFER_SECOND_INTERFACE).spawn().await?;
+    lab.metric_is(&restarted, "nodeaddr_primary_ip_moves_held", 8).await?;
+    let new = lab.cloud.attach_interface(&lab.cloud.launch(&lab.name("new")).id);
+    lab.nodes.register(new.node()).await?;
+    lab.internal_ips_become(&new.name, &[&second_ip(&new), &new.primary_ip()]).await?;
+    for instance in &instances {
+        let primaries = history.changes(&lab, &instance.name, |node| node.internal_ips()[0].clone()).await?;
+        assert_eq!(primaries, [instance.primary_ip()]);
+    }
+    drop(restarted);
+
+    let _allowed = lab.quick().config(PREFER_SECOND_INTERFACE).arg("--allow-primary-ip-moves").spawn().await?;
+    for instance in &instances {
+        lab.internal_ips_become(&instance.name, &[&second_ip(instance), &instance.primary_ip()]).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_few_moves_and_those_that_the_cloud_forces_are_not_held() -> Result<()> {
+    let lab = lab(Kind::Aws).await?;
+    let (instances, first) = two_homed_cluster(&lab).await?;
+    drop(first);
+    let renumbered: Vec<_> = instances[1..].iter().map(|instance| lab.cloud.renumber(&instance.id)).collect();
+    let one_node = format!("[NodeAddresses]\naddress-sort-order = {}/32", second_ip(&instances[0]));
+    let _second = lab.quick().config(&one_node).spawn().await?;
+
+    lab.internal_ips_become(&instances[0].name, &[&second_ip(&instances[0]), &instances[0].primary_ip()]).await?;
+    for instance in &renumbered {
+        lab.follows(instance).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Installs the chart's access rules, so that the binary runs with the rights that users give it.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use kube::Client;
+use serde_json::{Value, json};
+
+use crate::control_plane::post;
+use crate::{repository, tools, wait};
+
+pub const NAMESPACE: &str = "kube-system";
+
+/// The kinds that are installed, each after those that it refers to.
+const ACCESS_KINDS: [(&str, &str); 7] = [
+    ("ServiceAccount", "serviceaccounts"),
+    ("ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+    ("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
+    ("Role", "roles"),
+    ("ClusterRole", "clusterroles"),
+    ("RoleBinding", "rolebindings"),
+    ("ClusterRoleBinding", "clusterrolebindings"),
+];
+
+#[derive(Clone)]
+pub struct Release {
+    pub service_account: String,
+    /// The arguments of the chart's container.
+    pub args: Vec<String>,
+}
+
+impl Release {
+    /// Renders the chart with `values`, and creates its service account, RBAC and admission policy.
+    pub async fn install(client: &Client, name: &str, values: &Value) -> Result<Self> {
+        let (name, values) = (name.to_owned(), values.to_string());
+        let objects = tokio::task::spawn_blocking(move || render(&name, &values)).await??;
+        for (kind, plural) in ACCESS_KINDS {
+            for object in objects.iter().filter(|object| object["kind"] == kind) {
+                post(client, &collection(object, plural), object).await?;
+            }
+        }
+        let pod = objects
+            .iter()
+            .find_map(|object| object.pointer("/spec/template/spec"))
+            .context("the chart has no workload")?;
+        let release = Self {
+            service_account: serde_json::from_value(pod["serviceAccountName"].clone())?,
+            args: serde_json::from_value(pod["containers"][0]["args"].clone())?,
+        };
+        release.in_force(client).await?;
+        Ok(release)
+    }
+
+    /// The value that the chart gives to a flag such as `--leader-elect-resource-name`.
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        self.args.iter().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// The authorizer learns of new bindings through a watch.
+    async fn in_force(&self, client: &Client) -> Result<()> {
+        let review = json!({"spec": {
+            "user": format!("system:serviceaccount:{NAMESPACE}:{}", self.service_account),
+            "resourceAttributes": {"verb": "watch", "resource": "nodes"},
+        }});
+        wait::until("the chart's RBAC", async || {
+            let reply = post(client, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await?;
+            ensure!(reply["status"]["allowed"] == true, "it may not watch Nodes");
+            Ok(())
+        })
+        .await
+    }
+}
+
+fn render(name: &str, values: &str) -> Result<Vec<Value>> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, values)?;
+    let manifests = tools::run(
+        Command::new(tools::helm()?)
+            .env_clear()
+            .args(["template", name, "--namespace", NAMESPACE, "--values"])
+            .arg(file.path())
+            .arg(repository().join("charts/nodeaddr")),
+    )?;
+    Ok(serde_saphyr::from_multiple(&manifests)?)
+}
+
+fn collection(object: &Value, plural: &str) -> String {
+    let version = object["apiVersion"].as_str().unwrap_or_default();
+    let root = if version == "v1" { "api" } else { "apis" };
+    if matches!(plural, "serviceaccounts" | "roles" | "rolebindings") {
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE);
+        format!("/{root}/{version}/namespaces/{namespace}/{plural}")
+    } else {
+        format!("/{root}/{version}/{plural}")
+    }
+}

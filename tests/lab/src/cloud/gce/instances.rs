@@ -1,0 +1,120 @@
+//! Reading instances.
+
+use serde_json::{Value, json};
+
+use super::fields::Mask;
+use super::{CREATED, Filter, SERVICE_ACCOUNT, error_for_status, link, not_found, page, project, reply};
+use crate::cloud::http::{Answer, Reply, Request, text, without_unset};
+use crate::cloud::world::World;
+use crate::cloud::{Instance, Interface, Power};
+
+/// Fills in, from a raw object, what lookups go by.
+pub fn describe(instance: &mut Instance, raw: &Value) {
+    instance.id = text(&raw["id"]).to_owned();
+    instance.name = text(&raw["name"]).to_owned();
+    instance.zone = text(&raw["zone"]).rsplit('/').next().unwrap_or_default().to_owned();
+}
+
+/// The instance that the request's path names.
+pub fn named<'a>(world: &'a World, request: &Request) -> Result<&'a Instance, Reply> {
+    let project = project(world, request)?;
+    let (zone, name) = (request.segments()[5], request.segments()[7]);
+    if world.is_down(zone) {
+        return Err(error_for_status(503));
+    }
+    let found = world.named(name).find(|instance| instance.zone == zone && world.shows(instance, project));
+    found.ok_or_else(|| not_found(&format!("projects/{project}/zones/{zone}/instances/{name}")))
+}
+
+pub fn get(world: &mut World, request: &Request) -> Answer {
+    let instance = named(world, request)?;
+    let view = format!("get {}", request.param("fields").unwrap_or_default());
+    Ok(Reply::json(200, world.rendered(instance, &view, || render(world, instance, &Mask::of(request)))))
+}
+
+/// A zone that is down answers 200, with no items and a warning.
+pub fn list(world: &mut World, request: &Request) -> Answer {
+    let project = project(world, request)?;
+    let zone = request.segments()[5];
+    if world.is_down(zone) {
+        let warning = json!({"code": "UNREACHABLE", "message": format!("The scope zones/{zone} is unreachable.")});
+        return reply(request, json!({"kind": "compute#instanceList", "warning": warning}));
+    }
+    let filter = Filter::of(request)?;
+    if filter.as_ref().is_some_and(|filter| filter.field != "name") {
+        return Err(error_for_status(400));
+    }
+    let mut all: Vec<_> =
+        world.instances().filter(|instance| instance.zone == zone && world.shows(instance, project)).collect();
+    all.retain(|instance| filter.as_ref().is_none_or(|filter| (filter.matches)(&instance.name)));
+    all.sort_by_key(|instance| &instance.name);
+
+    let (instances, next) = page(world, request, all)?;
+    let mask = Mask::of(request);
+    let rest = mask.apply(without_unset(json!({"kind": "compute#instanceList", "nextPageToken": next})));
+    let Some(mask) = mask.inside("items").filter(|_| !instances.is_empty()) else {
+        return Ok(Reply::json(200, rest));
+    };
+    let view = format!("list {}", request.param("fields").unwrap_or_default());
+    let items: Vec<_> =
+        instances.iter().map(|found| world.rendered(found, &view, || render(world, found, mask))).collect();
+    Ok(Reply::list("items", &items, &rest))
+}
+
+pub fn test_permissions(world: &mut World, request: &Request) -> Answer {
+    named(world, request)?;
+    reply(request, json!({"permissions": request.json()["permissions"]}))
+}
+
+pub fn instance_link(instance: &Instance) -> String {
+    link(&instance.account, &format!("zones/{}/instances/{}", instance.zone, instance.name))
+}
+
+fn render(world: &World, instance: &Instance, mask: &Mask) -> String {
+    let object = instance.raw.clone().unwrap_or_else(|| without_unset(instance_object(world, instance)));
+    world.disordered(mask.apply(object)).to_string()
+}
+
+fn instance_object(world: &World, instance: &Instance) -> Value {
+    let in_zone = |path: &str| link(&instance.account, &format!("zones/{}{path}", instance.zone));
+    let interfaces =
+        instance.interfaces.iter().enumerate().map(|(index, nic)| interface_object(world, instance, index, nic));
+    let disk = json!({"kind": "compute#attachedDisk", "type": "PERSISTENT", "mode": "READ_WRITE", "index": 0, "boot": true,
+        "source": in_zone(&format!("/disks/{}", instance.name)), "deviceName": "persistent-disk-0", "autoDelete": true,
+        "interface": "SCSI", "diskSizeGb": "100", "guestOsFeatures": [{"type": "UEFI_COMPATIBLE"}, {"type": "GVNIC"}]});
+    let boot_script = json!({"key": "user-data", "value": "# a line of the node's boot script\n".repeat(100)});
+    json!({
+        "kind": "compute#instance", "id": instance.id, "name": instance.name, "creationTimestamp": CREATED,
+        "status": if instance.power == Power::Running { "RUNNING" } else { "TERMINATED" },
+        "zone": in_zone(""), "machineType": in_zone(&format!("/machineTypes/{}", instance.instance_type)),
+        "networkInterfaces": interfaces.collect::<Value>(), "canIpForward": true, "disks": [disk],
+        "labels": Some(&instance.tags).filter(|labels| !labels.is_empty()), "labelFingerprint": "42WmSpB8rSM=",
+        "tags": {"items": ["node"], "fingerprint": "6smc4R4d39I="},
+        "metadata": {"kind": "compute#metadata", "fingerprint": "lm0dKQbqk5A=", "items": [boot_script]},
+        "serviceAccounts": [{"email": SERVICE_ACCOUNT, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}],
+        "scheduling": {"onHostMaintenance": "MIGRATE", "automaticRestart": true, "preemptible": false},
+        "cpuPlatform": "Intel Broadwell", "deletionProtection": false, "selfLink": instance_link(instance),
+    })
+}
+
+fn interface_object(world: &World, instance: &Instance, index: usize, interface: &Interface) -> Value {
+    let access_config = interface.public_ip.map(|ip| {
+        let tier = world.reserved.get(&ip).map_or("PREMIUM", |address| &address.network_tier);
+        json!([{"kind": "compute#accessConfig", "type": "ONE_TO_ONE_NAT", "name": interface.access_config,
+            "natIP": ip, "networkTier": tier}])
+    });
+    let aliases = interface.ipv4.iter().skip(1).map(|ip| json!({"ipCidrRange": format!("{ip}/32")}));
+    let (network, ipv6) = (&interface.network, interface.ipv6.first());
+    json!({
+        "kind": "compute#networkInterface", "name": format!("nic{index}"), "fingerprint": "Xq1nWzY0b3c=",
+        "network": link(&instance.account, &format!("global/networks/{network}")),
+        "subnetwork": link(&instance.account, &format!("regions/{}/subnetworks/{network}", world.kind.region())),
+        "networkIP": interface.ipv4.first(), "accessConfigs": access_config, "aliasIpRanges": aliases.collect::<Value>(),
+        "ipv6Address": ipv6, "ipv6AccessType": ipv6.map(|_| "INTERNAL"),
+        "stackType": match (interface.ipv4.is_empty(), ipv6) {
+            (true, _) => "IPV6_ONLY",
+            (false, Some(_)) => "IPV4_IPV6",
+            (false, None) => "IPV4_ONLY",
+        },
+    })
+}

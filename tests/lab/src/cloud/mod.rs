@@ -1,0 +1,251 @@
+//! EC2, OpenStack and GCE at the HTTP level, behind one handle, so that a test body runs on all three.
+//!
+//! Call counts and faults go by these operation names:
+//!
+//! | Cloud | Operations |
+//! |---|---|
+//! | EC2 | the action, such as `DescribeInstances`; `sts.<action>` |
+//! | OpenStack | `login`, `discovery`, `servers.{get,list}`, `flavors.get`, `ports.{get,list}`, `networks.{get,list}`, `floatingips.{get,list,update}`, `extensions.get` |
+//! | GCE | the method, such as `instances.list` or `zoneOperations.get`; `login` |
+//! | all | `metadata.item`, `metadata.token` |
+
+mod access;
+mod aws;
+mod faults;
+mod gce;
+mod http;
+mod model;
+mod openstack;
+mod server;
+mod world;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::access::{Access, Login, SECRET};
+pub use self::faults::{Fault, Injected, Rule};
+pub use self::model::{Instance, Interface, Kind, Power, Reserved};
+pub use self::server::Exchange;
+pub use self::world::Settings;
+use self::{faults::Faults, server::Shared, world::World};
+use crate::pki::Pki;
+use crate::process::Scratch;
+
+/// A running cloud. Methods that take an instance's ID panic if there is no such instance.
+pub struct Cloud {
+    shared: Arc<Shared>,
+    address: SocketAddr,
+    metadata_address: SocketAddr,
+    ca_file: Option<String>,
+    dir: Scratch,
+    _servers: [AbortOnDropHandle<()>; 2],
+}
+
+impl Cloud {
+    /// Serves plain HTTP on the caller's runtime.
+    pub async fn start(kind: Kind) -> Result<Self> {
+        Self::listen(kind, None).await
+    }
+
+    /// Serves the API over TLS with a private CA. Metadata stays on HTTP, as in a real cloud.
+    pub async fn start_tls(kind: Kind) -> Result<Self> {
+        Self::listen(kind, Some(Pki::new()?)).await
+    }
+
+    async fn listen(kind: Kind, pki: Option<Pki>) -> Result<Self> {
+        let (api, metadata) = (TcpListener::bind("127.0.0.1:0").await?, TcpListener::bind("127.0.0.1:0").await?);
+        let (address, metadata_address) = (api.local_addr()?, metadata.local_addr()?);
+        let dir = Scratch::new()?;
+        let (mut scheme, mut tls, mut ca_file) = ("http", None, None);
+        if let Some(pki) = pki {
+            scheme = "https";
+            tls = Some(pki.server_config()?.into());
+            ca_file = Some(dir.write("ca.pem", pki.ca_pem())?.display().to_string());
+        }
+        let shared = Arc::new(Shared {
+            kind,
+            world: Mutex::new(World::new(kind, format!("{scheme}://{address}"))),
+            faults: Mutex::new(Faults::new()),
+            calls: Mutex::default(),
+            exchanges: Mutex::default(),
+        });
+        let serve = |listener, tls| AbortOnDropHandle::new(tokio::spawn(server::serve(listener, tls, shared.clone())));
+        let _servers = [serve(api, tls), serve(metadata, None)];
+        Ok(Self { shared, address, metadata_address, ca_file, dir, _servers })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.shared.kind
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        self.shared.world().url.clone()
+    }
+
+    pub fn metadata_url(&self) -> String {
+        format!("http://{}", self.metadata_address)
+    }
+
+    pub fn set(&self, change: impl FnOnce(&mut Settings)) {
+        change(&mut self.shared.world().settings);
+    }
+
+    /// Starts an instance with one interface, which has an IPv4, an IPv6 and a public address.
+    pub fn launch(&self, name: &str) -> Instance {
+        self.launch_with(name, |_| {})
+    }
+
+    pub fn launch_with(&self, name: &str, adjust: impl FnOnce(&mut Instance)) -> Instance {
+        self.shared.world().launch(name, adjust)
+    }
+
+    /// Adds a case's `instances`, or its `servers`, `ports`, `networks` and `flavors`.
+    pub fn load(&self, objects: &Value) {
+        let mut world = self.shared.world();
+        let describe = self.kind().pick::<fn(&mut Instance, &Value)>(aws::describe, openstack::describe, gce::describe);
+        let mut raw = http::items(&objects[self.kind().pick("instances", "servers", "instances")]).to_vec();
+        if self.kind() == Kind::OpenStack {
+            // Nova lists the newest first.
+            raw.reverse();
+            world.loose = objects.clone();
+        }
+        for object in raw {
+            world.launch("", |instance| {
+                instance.interfaces.clear();
+                describe(instance, &object);
+                instance.raw = Some(object);
+            });
+        }
+    }
+
+    pub fn instance(&self, id: &str) -> Instance {
+        self.shared.world().instance(id).expect("no such instance").clone()
+    }
+
+    pub fn instances(&self) -> Vec<Instance> {
+        self.shared.world().instances().cloned().collect()
+    }
+
+    /// Changes anything about an instance, and returns it as it is then.
+    pub fn update(&self, id: &str, change: impl FnOnce(&mut Instance)) -> Instance {
+        self.shared.world().update(id, change).expect("no such instance")
+    }
+
+    pub fn attach_interface(&self, id: &str) -> Instance {
+        self.update(id, |instance| {
+            instance.attach_interface();
+        })
+    }
+
+    /// Moves the boot interface's primary address to the next `/16`, where no instance starts.
+    pub fn renumber(&self, id: &str) -> Instance {
+        self.update(id, |instance| {
+            let primary = &mut instance.interfaces[0].ipv4[0];
+            *primary = Ipv4Addr::from_bits(primary.to_bits() + (1 << 16));
+        })
+    }
+
+    pub fn resize(&self, id: &str, instance_type: &str) -> Instance {
+        self.update(id, |instance| instance.instance_type = instance_type.to_owned())
+    }
+
+    pub fn stop(&self, id: &str) -> Instance {
+        self.update(id, |instance| instance.power = Power::Stopped)
+    }
+
+    /// Ends an instance. EC2 goes on showing it as terminated; the others say "not found".
+    pub fn terminate(&self, id: &str) {
+        self.update(id, |instance| {
+            instance.power = Power::Terminated;
+            instance.interfaces.clear();
+        });
+    }
+
+    /// Removes every trace of an instance, so that EC2 too says "not found".
+    pub fn delete(&self, id: &str) {
+        self.shared.world().remove(id);
+    }
+
+    /// Reserves a free public address with these tags. On GCE every second one is of the standard tier.
+    pub fn reserve(&self, tags: &[(&str, &str)]) -> Ipv4Addr {
+        let mut world = self.shared.world();
+        let number = world.reserved.len() as u32 + 1;
+        let ip = Ipv4Addr::from_bits(Ipv4Addr::new(203, 0, 113, 0).to_bits() + number);
+        let mut address = Reserved::new(self.kind(), ip);
+        address.tags = tags.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
+        if number.is_multiple_of(2) {
+            address.network_tier = "STANDARD".to_owned();
+        }
+        world.reserved.insert(ip, address);
+        ip
+    }
+
+    /// The instance that has a public address.
+    pub fn holder(&self, ip: Ipv4Addr) -> Option<Instance> {
+        self.shared.world().holder(ip).map(|(instance, _)| instance.clone())
+    }
+
+    /// How often an API call has taken a reserved address away from an instance.
+    pub fn displacements(&self) -> usize {
+        self.shared.world().displacements
+    }
+
+    pub fn revoke_tokens(&self) {
+        self.shared.world().revoke_tokens();
+    }
+
+    /// How each token so far was obtained, such as `password` or `AssumeRole`.
+    pub fn logins(&self) -> Vec<String> {
+        self.shared.world().logins.clone()
+    }
+
+    pub fn inject(&self, rule: impl Into<Rule>) -> Injected {
+        self.shared.faults.lock().add(rule.into())
+    }
+
+    pub fn clear_faults(&self) {
+        self.shared.faults.lock().clear();
+    }
+
+    /// Seeds the choice of calls for [`Rule::chance`].
+    pub fn seed_faults(&self, seed: u64) {
+        self.shared.faults.lock().rng.seed(seed);
+    }
+
+    /// The calls received so far, by operation.
+    pub fn calls(&self) -> BTreeMap<&'static str, usize> {
+        self.shared.calls.lock().clone()
+    }
+
+    /// The number of calls of the operations whose name starts with `prefix`.
+    pub fn calls_to(&self, prefix: &str) -> usize {
+        self.calls().iter().filter(|(operation, _)| operation.starts_with(prefix)).map(|(_, count)| count).sum()
+    }
+
+    pub fn total_calls(&self) -> usize {
+        self.calls_to("")
+    }
+
+    pub fn reset_calls(&self) {
+        self.shared.calls.lock().clear();
+    }
+
+    /// The calls answered while [`Settings::record`] was on.
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        self.shared.exchanges.lock().clone()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,214 @@
+//! Instances and addresses as all three clouds have them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use serde_json::Value;
+
+use crate::NodeSpec;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "lower")]
+pub enum Kind {
+    Aws,
+    OpenStack,
+    Gce,
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::Aws, Self::OpenStack, Self::Gce];
+
+    /// Picks the value for this cloud.
+    pub fn pick<T>(self, aws: T, openstack: T, gce: T) -> T {
+        match self {
+            Self::Aws => aws,
+            Self::OpenStack => openstack,
+            Self::Gce => gce,
+        }
+    }
+
+    pub fn region(self) -> &'static str {
+        self.pick("eu-west-1", "north-1", "europe-west4")
+    }
+
+    /// Instances are launched in the first.
+    pub fn zones(self) -> [&'static str; 3] {
+        self.pick(
+            ["eu-west-1a", "eu-west-1b", "eu-west-1c"],
+            ["zone-a", "zone-b", "zone-c"],
+            ["europe-west4-a", "europe-west4-b", "europe-west4-c"],
+        )
+    }
+
+    /// The account or project of the cluster.
+    pub fn account(self) -> &'static str {
+        self.pick("111122223333", "8dd26d416dcc4091b76c23d6f32c626a", "demo-project")
+    }
+
+    pub fn other_account(self) -> &'static str {
+        self.pick("444455556666", "51f0b7a2c9e34d6f8a1b3c5d7e9f0246", "other-project")
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.pick("aws", "openstack", "gce"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Power {
+    Running,
+    Stopped,
+    /// Only EC2 still shows such an instance.
+    Terminated,
+}
+
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub kind: Kind,
+    /// Counts launches. Default IDs and addresses derive from it.
+    pub serial: u32,
+    pub id: String,
+    /// On EC2, the private DNS name with or without its domain.
+    pub name: String,
+    pub account: String,
+    pub zone: String,
+    pub instance_type: String,
+    pub power: Power,
+    /// In attachment order.
+    pub interfaces: Vec<Interface>,
+    /// EC2 tags, Nova metadata or GCE labels.
+    pub tags: BTreeMap<String, String>,
+    /// False while the API does not show the instance, as EC2 may just after a launch.
+    pub visible: bool,
+    /// The API's own object, served as it is in place of one made from the fields above.
+    pub raw: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Interface {
+    pub id: String,
+    pub mac: String,
+    /// The name of its network.
+    pub network: String,
+    /// The primary comes first. GCE shows the others as alias ranges.
+    pub ipv4: Vec<Ipv4Addr>,
+    pub ipv6: Vec<Ipv6Addr>,
+    /// The public, floating or NAT address of the primary.
+    pub public_ip: Option<Ipv4Addr>,
+    /// GCE's name for the entry that holds `public_ip`.
+    pub access_config: String,
+}
+
+impl Instance {
+    /// A running instance with one dual-stack interface and a public address.
+    pub(super) fn new(kind: Kind, serial: u32, name: &str) -> Self {
+        let id = match kind {
+            Kind::Aws => format!("i-0c4e7a19b{serial:08x}"),
+            Kind::OpenStack => format!("{:08x}-5e00-4000-8000-{serial:012x}", scatter(serial)),
+            Kind::Gce => (7_200_000_000_000_000_000 + u64::from(serial)).to_string(),
+        };
+        let cluster_tag = (format!("kubernetes.io/cluster/{}", super::aws::CLUSTER), "owned".to_owned());
+        let mut instance = Self {
+            kind,
+            serial,
+            id,
+            name: name.to_owned(),
+            account: kind.account().to_owned(),
+            zone: kind.zones()[0].to_owned(),
+            instance_type: kind.pick("m6i.large", "gp.medium", "e2-standard-4").to_owned(),
+            power: Power::Running,
+            interfaces: Vec::new(),
+            tags: (kind == Kind::Aws).then_some(cluster_tag).into_iter().collect(),
+            visible: true,
+            raw: None,
+        };
+        let [.., high, low] = serial.to_be_bytes();
+        let boot = instance.attach_interface();
+        boot.ipv6.push(Ipv6Addr::new(0x2001, 0xdb8, 1, 0, 0, 0, 0, serial as u16));
+        boot.public_ip = Some(Ipv4Addr::new(198, 18, high, low));
+        instance
+    }
+
+    /// Adds an IPv4 interface on a network of its own. Its ID, MAC and address all sort before
+    /// those of the earlier interfaces, to catch a client that orders by any of them.
+    pub fn attach_interface(&mut self) -> &mut Interface {
+        let (index, serial) = (self.interfaces.len() as u8, self.serial);
+        let rank = 100 - index;
+        let [.., high, low] = serial.to_be_bytes();
+        self.interfaces.push_mut(Interface {
+            id: match self.kind {
+                Kind::Aws => format!("eni-0{rank:02x}b2d90e{serial:08x}"),
+                _ => format!("{rank:02x}{:06x}-9047-4000-8000-{serial:012x}", scatter(serial) >> 8),
+            },
+            mac: format!("fa:16:3e:{rank:02x}:{high:02x}:{low:02x}"),
+            network: if index == 0 { "cluster".to_owned() } else { format!("backend-{index}") },
+            ipv4: vec![Ipv4Addr::new(10, rank, high, low)],
+            ipv6: Vec::new(),
+            public_ip: None,
+            access_config: "External NAT".to_owned(),
+        })
+    }
+
+    pub fn provider_id(&self) -> String {
+        match self.kind {
+            Kind::Aws => format!("aws:///{}/{}", self.zone, self.id),
+            Kind::OpenStack => format!("openstack:///{}", self.id),
+            Kind::Gce => format!("gce://{}/{}/{}", self.account, self.zone, self.name),
+        }
+    }
+
+    /// The Node name by which the official controller finds this instance.
+    pub fn hostname(&self) -> String {
+        match self.kind {
+            Kind::Aws if !self.name.contains('.') => format!("{}.{}.compute.internal", self.name, self.kind.region()),
+            _ => self.name.clone(),
+        }
+    }
+
+    /// Its Node, with the same name and a providerID.
+    pub fn node(&self) -> NodeSpec {
+        NodeSpec::new(&self.name).provider_id(&self.provider_id())
+    }
+
+    /// The boot interface's primary IPv4 address.
+    pub fn primary_ip(&self) -> String {
+        self.interfaces[0].ipv4[0].to_string()
+    }
+
+    /// The public addresses of all interfaces.
+    pub fn public_ips(&self) -> Vec<String> {
+        self.interfaces.iter().filter_map(|interface| Some(interface.public_ip?.to_string())).collect()
+    }
+}
+
+/// Spreads serial numbers out, so that ID order is not launch order.
+fn scatter(serial: u32) -> u32 {
+    serial.wrapping_mul(0x9e37_79b1)
+}
+
+/// An Elastic IP, a floating IP or a static GCE address.
+#[derive(Clone, Debug)]
+pub struct Reserved {
+    pub id: String,
+    pub ip: Ipv4Addr,
+    pub tags: BTreeMap<String, String>,
+    /// Counts the changes of its holder.
+    pub revision: u64,
+    /// GCE only.
+    pub network_tier: String,
+}
+
+impl Reserved {
+    pub(super) fn new(kind: Kind, ip: Ipv4Addr) -> Self {
+        let number = ip.to_bits();
+        let id = match kind {
+            Kind::Aws => format!("eipalloc-0a1b2c3d4{number:08x}"),
+            Kind::OpenStack => format!("{number:08x}-f10a-4000-8000-000000000000"),
+            Kind::Gce => format!("address-{number:08x}"),
+        };
+        Self { id, ip, tags: BTreeMap::new(), revision: 0, network_tier: "PREMIUM".to_owned() }
+    }
+}

@@ -1,0 +1,94 @@
+//! Keystone, Nova, Neutron and the metadata service, under one address.
+
+mod keystone;
+mod metadata;
+mod neutron;
+mod nova;
+
+use serde_json::{Value, json};
+
+pub(super) use self::keystone::{CREDENTIAL_ID, TRUST_ID, USER_ID};
+pub(super) use self::metadata::config_drive;
+pub(super) use self::nova::describe;
+use super::http::{Answer, Reply, Request, Route, UNKNOWN_ROUTE};
+use super::world::World;
+
+const CREATED: &str = "2026-01-12T08:30:00Z";
+
+pub(super) fn route(request: &Request) -> Route {
+    if request.target.len() > 8177 {
+        return ("too-long", |_, _| Err(Reply::text(414, "")));
+    }
+    match (request.method.as_str(), request.segments().as_slice()) {
+        ("POST", ["identity", "v3", "auth", "tokens"]) => ("login", keystone::log_in),
+        ("GET", ["identity" | "compute" | "network"] | ["identity", "v3"] | ["compute", "v2.1"]) => {
+            ("discovery", versions)
+        }
+        ("GET", ["compute", "v2.1", "servers", "detail"]) => ("servers.list", nova::list_servers),
+        ("GET", ["compute", "v2.1", "servers", _]) => ("servers.get", nova::get_server),
+        ("GET", ["compute", "v2.1", "flavors", _]) => ("flavors.get", nova::get_flavor),
+        ("GET", ["network", "v2.0", "ports"]) => ("ports.list", neutron::list),
+        ("GET", ["network", "v2.0", "ports", _]) => ("ports.get", neutron::get),
+        ("GET", ["network", "v2.0", "networks"]) => ("networks.list", neutron::list),
+        ("GET", ["network", "v2.0", "networks", _]) => ("networks.get", neutron::get),
+        ("GET", ["network", "v2.0", "floatingips"]) => ("floatingips.list", neutron::list),
+        ("GET", ["network", "v2.0", "floatingips", _]) => ("floatingips.get", neutron::get),
+        ("PUT", ["network", "v2.0", "floatingips", _]) => ("floatingips.update", neutron::update_floating_ip),
+        ("GET", ["network", "v2.0", "extensions", ..]) => ("extensions.get", neutron::extensions),
+        ("GET", ["openstack" | "latest", ..]) => ("metadata.item", metadata::item),
+        _ => UNKNOWN_ROUTE,
+    }
+}
+
+pub(super) fn error_for_status(operation: &str, status: u16) -> Reply {
+    let service = operation.split('.').next().unwrap_or_default();
+    let reply = match (service, status) {
+        (_, 401) | ("login", _) => keystone::error(status),
+        ("servers" | "flavors", 403) => nova::error(403, "Policy doesn't allow this to be performed."),
+        ("servers" | "flavors", _) => nova::error(status, "The server could not comply with the request."),
+        (_, 403) => neutron::error(403, "PolicyNotAuthorized", "The request is disallowed by policy"),
+        _ => neutron::error(status, "HTTPInternalServerError", "Request Failed: internal server error."),
+    };
+    if status == 429 { reply.with_header("retry-after", "1") } else { reply }
+}
+
+fn versions(world: &mut World, request: &Request) -> Answer {
+    let segments = request.segments();
+    let version = |id: &str, path: &str, status: &str| {
+        let link = json!({"rel": "self", "href": format!("{}/{}/{path}/", world.url, segments[0])});
+        json!({"id": id, "status": status, "links": [link]})
+    };
+    let identity = version("v3.14", "v3", "stable");
+    let mut compute = version("v2.1", "v2.1", "CURRENT");
+    compute["min_version"] = "2.1".into();
+    compute["version"] = format!("2.{}", nova::NEWEST_MICROVERSION).into();
+    Ok(match segments.as_slice() {
+        ["identity"] => Reply::json(300, json!({"versions": {"values": [identity]}})),
+        ["identity", _] => Reply::json(200, json!({"version": identity})),
+        ["compute"] => Reply::json(200, json!({"versions": [compute]})),
+        ["compute", _] => Reply::json(200, json!({"version": compute})),
+        _ => Reply::json(200, json!({"versions": [version("v2.0", "v2.0", "CURRENT")]})),
+    })
+}
+
+/// The project of the request's token.
+fn project(world: &World, request: &Request) -> Result<String, Reply> {
+    world.account_of(request.header("x-auth-token")).ok_or_else(|| keystone::error(401))
+}
+
+/// The link to the page after `marker`. It keeps the filters.
+fn next_link(world: &World, request: &Request, marker: &str) -> Value {
+    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    query.extend_pairs(request.params.iter().filter(|(key, _)| key != "marker")).append_pair("marker", marker);
+    json!([{"rel": "next", "href": format!("{}{}?{}", world.url, request.path(), query.finish())}])
+}
+
+/// The ID of a flavor or network. It spells the name, so that the name needs no table.
+fn id_for(name: &str) -> String {
+    name.bytes().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn name_for(id: &str) -> Option<String> {
+    let bytes = (0..id.len()).step_by(2).map(|at| u8::from_str_radix(id.get(at..at + 2)?, 16).ok());
+    String::from_utf8(bytes.collect::<Option<_>>()?).ok()
+}

@@ -1,0 +1,162 @@
+//! Nova: servers and flavors.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use regex_lite::Regex;
+use serde_json::{Map, Value, json};
+
+use super::{CREATED, USER_ID, id_for, name_for, next_link, project};
+use crate::cloud::http::{Answer, Reply, Request, items, text};
+use crate::cloud::world::World;
+use crate::cloud::{Instance, Power};
+
+pub const NEWEST_MICROVERSION: u32 = 93;
+
+/// Fills in, from a raw object, what lookups go by.
+pub fn describe(instance: &mut Instance, raw: &Value) {
+    instance.id = text(&raw["id"]).to_owned();
+    instance.name = text(&raw["name"]).to_owned();
+    instance.zone = text(&raw["OS-EXT-AZ:availability_zone"]).to_owned();
+}
+
+pub fn error(status: u16, message: &str) -> Reply {
+    let kind = match status {
+        400 => "badRequest",
+        403 => "forbidden",
+        404 => "itemNotFound",
+        413 | 429 => "overLimit",
+        503 => "serviceUnavailable",
+        _ => "computeFault",
+    };
+    Reply::json(status, json!({kind: {"code": status, "message": message}}))
+}
+
+/// The minor number of the requested microversion.
+fn microversion(request: &Request) -> Result<u32, Reply> {
+    let header = request.header("openstack-api-version");
+    let minor = header.strip_prefix("compute 2.").and_then(|minor| minor.parse().ok()).unwrap_or(1);
+    if minor > NEWEST_MICROVERSION {
+        return Err(error(406, &format!("Version 2.{minor} is not supported by the API.")));
+    }
+    Ok(minor)
+}
+
+pub fn get_server(world: &mut World, request: &Request) -> Answer {
+    let project = project(world, request)?;
+    let id = request.segments()[3];
+    let server = world.instance(id).filter(|server| world.shows(server, &project));
+    let server = server.ok_or_else(|| error(404, &format!("Instance {id} could not be found.")))?;
+    if world.is_down(&server.zone) {
+        return Err(error(500, "Unexpected API Error."));
+    }
+    Ok(Reply::json(200, format!(r#"{{"server":{}}}"#, render(world, server, microversion(request)?))))
+}
+
+/// Newest first. Servers in a cell that is down are left out without a word.
+pub fn list_servers(world: &mut World, request: &Request) -> Answer {
+    let project = project(world, request)?;
+    let microversion = microversion(request)?;
+    if request.param("all_tenants").is_some() {
+        return Err(error(403, "Policy doesn't allow os_compute_api:servers:detail:get_all_tenants to be performed."));
+    }
+    let before = match request.param("marker") {
+        Some(id) => world.instance(id).ok_or_else(|| error(400, &format!("marker [{id}] not found")))?.serial,
+        None => u32::MAX,
+    };
+    let limit = request.number("limit").unwrap_or(usize::MAX).min(world.settings.page_size);
+    let mut page: Vec<_> = matching(world, request.param("name"))?
+        .into_iter()
+        .rev()
+        .filter(|server| server.serial < before && world.shows(server, &project) && !world.is_down(&server.zone))
+        .take(limit)
+        .collect();
+    let links = match page.last() {
+        Some(last) if page.len() == limit => json!({"servers_links": next_link(world, request, &last.id)}),
+        _ => {
+            world.disorder(&mut page);
+            Value::Null
+        }
+    };
+    let servers: Vec<_> = page.iter().map(|server| render(world, server, microversion)).collect();
+    Ok(Reply::list("servers", &servers, &links))
+}
+
+/// `name` is an unanchored regex in which `|` is literal, as on MySQL.
+fn matching<'a>(world: &'a World, name: Option<&str>) -> Result<Vec<&'a Instance>, Reply> {
+    let Some(name) = name else {
+        return Ok(world.instances().collect());
+    };
+    let pattern =
+        Regex::new(&name.replace('|', r"\|")).map_err(|_| error(400, "Invalid input for query parameters name."))?;
+    // Running the regex on thousands of names is slow, so those without its literal start are skipped.
+    let anchored = name.strip_prefix('^').unwrap_or_default();
+    let literal = anchored.replace(r"\-", "-");
+    let mut start = literal.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next().unwrap_or_default();
+    if literal[start.len()..].starts_with(['?', '*', '{']) {
+        start = "";
+    }
+    Ok(world.instances().filter(|server| server.name.starts_with(start) && pattern.is_match(&server.name)).collect())
+}
+
+pub fn get_flavor(world: &mut World, request: &Request) -> Answer {
+    project(world, request)?;
+    let id = request.segments()[3];
+    let flavor = match name_for(id) {
+        Some(name) => json!({"id": id, "name": name, "vcpus": 4, "ram": 16384, "disk": 80, "swap": ""}),
+        None => {
+            let raw = items(&world.loose["flavors"]).iter().find(|flavor| flavor["id"] == id);
+            raw.ok_or_else(|| error(404, &format!("Flavor {id} could not be found.")))?.clone()
+        }
+    };
+    Ok(Reply::json(200, json!({"flavor": flavor})))
+}
+
+fn render(world: &World, server: &Instance, microversion: u32) -> Arc<str> {
+    let embeds_flavor = microversion >= 47;
+    world.rendered(server, if embeds_flavor { "2.47" } else { "2.1" }, || {
+        let mut object = server.raw.clone().unwrap_or_else(|| server_object(&world.url, server));
+        object["tenant_id"] = json!(server.account);
+        if embeds_flavor {
+            object["flavor"] = json!({"original_name": server.instance_type, "vcpus": 4, "ram": 16384, "disk": 80});
+        }
+        object.to_string()
+    })
+}
+
+/// Networks in attachment order. Within one, IPv6 comes first and the floating address last.
+fn addresses(server: &Instance) -> Map<String, Value> {
+    let mut networks = Map::new();
+    for port in &server.interfaces {
+        let entry = |ip: IpAddr, kind: &str| {
+            json!({"version": if ip.is_ipv4() { 4 } else { 6 }, "addr": ip, "OS-EXT-IPS:type": kind,
+                "OS-EXT-IPS-MAC:mac_addr": port.mac})
+        };
+        let mut entries = networks.get(&port.network).map(items).unwrap_or_default().to_vec();
+        entries.extend(port.ipv6.iter().map(|&ip| entry(ip.into(), "fixed")));
+        entries.extend(port.ipv4.iter().map(|&ip| entry(ip.into(), "fixed")));
+        entries.extend(port.public_ip.map(|ip| entry(ip.into(), "floating")));
+        networks.insert(port.network.clone(), entries.into());
+    }
+    networks
+}
+
+fn server_object(url: &str, server: &Instance) -> Value {
+    let link = |rel: &str, path: String| json!({"rel": rel, "href": format!("{url}/compute/{path}")});
+    let (id, flavor, image) = (&server.id, id_for(&server.instance_type), "1b69f99f-8004-448c-914c-126863a71c54");
+    let (status, vm_state, power_state) =
+        if server.power == Power::Running { ("ACTIVE", "active", 1) } else { ("SHUTOFF", "stopped", 4) };
+    json!({
+        "id": id, "name": server.name, "status": status, "user_id": USER_ID, "metadata": server.tags,
+        "hostId": format!("{:056x}", server.serial / 8),
+        "image": {"id": image, "links": [link("bookmark", format!("images/{image}"))]},
+        "flavor": {"id": flavor, "links": [link("bookmark", format!("flavors/{flavor}"))]},
+        "created": CREATED, "updated": CREATED, "addresses": addresses(server), "accessIPv4": "", "accessIPv6": "",
+        "links": [link("self", format!("v2.1/servers/{id}")), link("bookmark", format!("servers/{id}"))],
+        "OS-DCF:diskConfig": "MANUAL", "progress": 0, "OS-EXT-AZ:availability_zone": server.zone,
+        "config_drive": "", "key_name": null,
+        "OS-SRV-USG:launched_at": "2026-01-12T08:30:04.000000", "OS-SRV-USG:terminated_at": null,
+        "OS-EXT-STS:task_state": null, "OS-EXT-STS:vm_state": vm_state, "OS-EXT-STS:power_state": power_state,
+        "os-extended-volumes:volumes_attached": [], "security_groups": [{"name": "default"}],
+    })
+}

@@ -1,0 +1,199 @@
+//! The HTTP server of a simulated cloud. It counts calls, and applies latency and faults.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
+
+use super::faults::{Fault, Faults};
+use super::http::{Reply, Request, Route};
+use super::world::World;
+use super::{Kind, aws, gce, openstack};
+
+type Response = http::Response<UnsyncBoxBody<Bytes, io::Error>>;
+
+/// One request and the reply that was made for it.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Exchange {
+    pub operation: &'static str,
+    pub method: String,
+    /// The path and the query.
+    pub target: String,
+    pub request_body: String,
+    pub status: u16,
+    pub reply_body: String,
+}
+
+pub(super) struct Shared {
+    pub kind: Kind,
+    pub world: Mutex<World>,
+    pub faults: Mutex<Faults>,
+    pub calls: Mutex<BTreeMap<&'static str, usize>>,
+    pub exchanges: Mutex<Vec<Exchange>>,
+}
+
+pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    loop {
+        // Accepting fails for a moment when a client runs the process out of descriptors.
+        let Ok((socket, _)) = listener.accept().await else {
+            sleep(Duration::from_millis(10)).await;
+            continue;
+        };
+        connections.spawn(connection(socket, tls.clone(), shared.clone()));
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn connection(mut socket: TcpStream, tls: Option<TlsAcceptor>, shared: Arc<Shared>) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let outcome = match tls {
+        Some(tls) => converse(tls.accept(&mut socket).await?, shared).await,
+        None => converse(&mut socket, shared).await,
+    };
+    // Closing with no linger sends a reset.
+    outcome.or_else(|_| socket.set_zero_linger())
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>) -> hyper::Result<()> {
+    let service = service_fn(move |request| respond(request, shared.clone()));
+    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await
+}
+
+async fn respond(request: http::Request<Incoming>, shared: Arc<Shared>) -> io::Result<Response> {
+    let (head, body) = request.into_parts();
+    let request = Request::new(head, &body.collect().await.map_err(io::Error::other)?.to_bytes());
+    let route = match shared.kind {
+        Kind::Aws => aws::route(&request),
+        Kind::OpenStack => openstack::route(&request),
+        Kind::Gce => gce::route(&request),
+    };
+    let operation = route.0;
+    *shared.calls.lock().entry(operation).or_default() += 1;
+    let latency = shared.world.lock().settings.latency;
+    if !latency.is_zero() {
+        sleep(latency).await;
+    }
+
+    let answer = || shared.answer(route, &request);
+    let Some((fault, injected)) = shared.faults.lock().strike(operation, &request) else {
+        return whole(answer());
+    };
+    match fault {
+        Fault::Status(status) => whole(error(shared.kind, operation, status)),
+        Fault::Throttle => whole(error(shared.kind, operation, 429)),
+        Fault::Proxy(status) => whole(Reply::page(status)),
+        Fault::Redirect(location) => whole(Reply::page(302).with_header("location", location)),
+        Fault::Hang => pending().await,
+        Fault::ResetBefore => Err(reset()),
+        Fault::ResetAfter => {
+            answer();
+            Err(reset())
+        }
+        Fault::Late(delay) => {
+            let reply = answer();
+            sleep(delay).await;
+            whole(reply)
+        }
+        Fault::Truncate => half(answer(), Duration::from_millis(5)),
+        Fault::StallBody => half(answer(), Duration::MAX),
+        Fault::Endless => {
+            let padding = Bytes::from(vec![b' '; 1 << 20]);
+            response(&answer(), None, stream::repeat(padding).map(Ok))
+        }
+        Fault::PauseBefore => {
+            injected.cleared.cancelled().await;
+            whole(answer())
+        }
+        Fault::PauseAfter => {
+            let reply = answer();
+            injected.cleared.cancelled().await;
+            whole(reply)
+        }
+    }
+}
+
+impl Shared {
+    /// The world, with the GCE operations that are due by now carried out.
+    pub fn world(&self) -> parking_lot::MutexGuard<'_, World> {
+        let mut world = self.world.lock();
+        gce::finish_due_operations(&mut world);
+        world
+    }
+
+    fn answer(&self, (operation, handler): Route, request: &Request) -> Reply {
+        let mut world = self.world();
+        let (Ok(reply) | Err(reply)) = handler(&mut world, request);
+        if world.settings.record {
+            self.exchanges.lock().push(Exchange {
+                operation,
+                method: request.method.to_string(),
+                target: request.target.clone(),
+                request_body: request.body.clone(),
+                status: reply.status,
+                reply_body: reply.body.clone(),
+            });
+        }
+        reply
+    }
+}
+
+/// Each cloud turns 429 into its own throttling reply.
+fn error(kind: Kind, operation: &str, status: u16) -> Reply {
+    match kind {
+        _ if operation.starts_with("metadata") => Reply::page(status),
+        Kind::Aws => aws::error_for_status(operation, status),
+        Kind::OpenStack => openstack::error_for_status(operation, status),
+        Kind::Gce => gce::error_for_status(status),
+    }
+}
+
+fn reset() -> io::Error {
+    io::ErrorKind::ConnectionReset.into()
+}
+
+fn whole(mut reply: Reply) -> io::Result<Response> {
+    let body = Bytes::from(std::mem::take(&mut reply.body));
+    response(&reply, Some(body.len()), stream::iter([Ok(body)]))
+}
+
+/// Promises the whole body, sends half of it, and resets the connection after `pause`.
+fn half(reply: Reply, pause: Duration) -> io::Result<Response> {
+    let first_half = Bytes::copy_from_slice(&reply.body.as_bytes()[..reply.body.len() / 2]);
+    let end = stream::once(async move {
+        sleep(pause).await;
+        Err(reset())
+    });
+    response(&reply, Some(reply.body.len()), stream::iter([Ok(first_half)]).chain(end))
+}
+
+fn response(
+    reply: &Reply,
+    length: Option<usize>,
+    chunks: impl futures::Stream<Item = io::Result<Bytes>> + Send + 'static,
+) -> io::Result<Response> {
+    let mut builder = http::Response::builder().status(reply.status);
+    for (name, value) in &reply.headers {
+        builder = builder.header(*name, value);
+    }
+    if let Some(length) = length {
+        builder = builder.header("content-length", length);
+    }
+    let body = StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data)));
+    builder.body(body.boxed_unsync()).map_err(io::Error::other)
+}
