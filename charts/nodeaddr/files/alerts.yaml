@@ -1,0 +1,75 @@
+# A plain Prometheus rule file. The chart puts the release's job name in place of "nodeaddr".
+# docs/monitoring.md has a runbook entry for each alert.
+groups:
+  - name: nodeaddr
+    rules:
+      - alert: NodeaddrNoLeader
+        expr: max by (job) (nodeaddr_leader{job="nodeaddr"}) == 0 or absent(nodeaddr_leader{job="nodeaddr"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No nodeaddr replica is leading, so new Nodes stay tainted.
+
+      - alert: NodeaddrNodeStuck
+        expr: max by (job) (nodeaddr_oldest_tainted_node_age_seconds{job="nodeaddr"}) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A Node has been uninitialized for {{ $value | humanizeDuration }}.
+
+      - alert: NodeaddrStaleData
+        expr: max by (job) (nodeaddr_stalest_instance_age_seconds{job="nodeaddr"}) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An instance was last read from the cloud {{ $value | humanizeDuration }} ago.
+
+      # One renumbering, however large, leaves the window before the alert fires.
+      - alert: NodeaddrPrimaryIPFlapping
+        expr: sum by (job) (increase(nodeaddr_primary_ip_changes_total{job="nodeaddr"}[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Primary IPs of Nodes have kept changing for half an hour.
+
+      - alert: NodeaddrAddressesContested
+        expr: sum by (job) (increase(nodeaddr_foreign_address_changes_total{job="nodeaddr"}[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Something other than nodeaddr keeps writing Node addresses.
+
+      - alert: NodeaddrPrimaryIPMovesHeld
+        expr: sum by (job) (nodeaddr_primary_ip_moves_held{job="nodeaddr"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The config would move the primary IP of {{ $value }} Ready Nodes. The moves are held.
+
+      - alert: NodeaddrConfigInvalid
+        expr: min by (job) (nodeaddr_config_valid{job="nodeaddr"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The cloud config is broken. The last good one is in force until nodeaddr restarts.
+
+      - alert: NodeaddrDeletionWithheld
+        expr: sum by (job, reason) (nodeaddr_node_deletions_withheld{job="nodeaddr", reason!="opted_out"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Nodes seem to have no instance but are kept: {{ $labels.reason }}."
+
+      - alert: NodeaddrReadyNodeWithoutInstance
+        expr: sum by (job) (nodeaddr_ready_nodes_without_instance{job="nodeaddr"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The cloud cannot find the instances of {{ $value }} Ready Nodes.
+
+      - alert: NodeaddrStaticIPWaiting
+        expr: sum by (job, pool) (nodeaddr_static_ip_nodes_waiting{job="nodeaddr"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Nodes have no address from the pool {{ $labels.pool }}."

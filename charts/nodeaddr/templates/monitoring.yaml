@@ -1,0 +1,81 @@
+{{- $metrics := .Values.metrics }}
+{{- $name := include "nodeaddr.fullname" . }}
+{{- if include "nodeaddr.hasService" . }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "nodeaddr.metadata" . | nindent 2 }}
+  {{- with $metrics.service.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  clusterIP: None
+  # The metrics matter most when a pod is not ready.
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "nodeaddr.selector" . | nindent 4 }}
+  ports:
+    - {name: metrics, port: {{ $metrics.port }}, targetPort: metrics}
+{{- end }}
+{{- if $metrics.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "nodeaddr.metadata" . | nindent 2 }}
+    {{- with $metrics.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "nodeaddr.selector" . | nindent 6 }}
+  endpoints:
+    - {port: metrics, interval: {{ $metrics.serviceMonitor.interval }}}
+{{- end }}
+{{- if $metrics.prometheusRule.enabled }}
+{{- /* The operator names the job after the Service. */}}
+{{- $group := first (.Files.Get "files/alerts.yaml" | replace `job="nodeaddr"` (printf "job=%q" $name) | fromYaml).groups }}
+{{- $rules := list }}
+{{- $unknown := $metrics.prometheusRule.disabled }}
+{{- range $rule := $group.rules }}
+{{- $unknown = without $unknown $rule.alert }}
+{{- with $metrics.prometheusRule.runbookURL }}
+{{- $_ := set $rule.annotations "runbook_url" (print . "#" (lower $rule.alert)) }}
+{{- end }}
+{{- if not (has $rule.alert $metrics.prometheusRule.disabled) }}
+{{- $rules = append $rules $rule }}
+{{- end }}
+{{- end }}
+{{- with $unknown }}
+{{- fail (print "metrics.prometheusRule.disabled names no alert: " (join ", " .)) }}
+{{- end }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "nodeaddr.metadata" . | nindent 2 }}
+    {{- with $metrics.prometheusRule.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: {{ $name }}
+      rules:
+        {{- toYaml $rules | nindent 8 }}
+{{- end }}
+{{- if $metrics.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "nodeaddr.metadata" . | nindent 2 }}
+    {{- with $metrics.dashboard.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+data:
+  nodeaddr.json: |
+    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}

@@ -1,0 +1,81 @@
+{{- define "nodeaddr.nodeRules" -}}
+{{- if .Values.dryRun }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+{{- else }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch, patch{{ if include "nodeaddr.hasLifecycle" . }}, delete{{ end }}]
+- apiGroups: [""]
+  resources: [nodes/status]
+  verbs: [patch]
+{{- end }}
+{{- end }}
+
+{{- define "nodeaddr.eventRules" -}}
+{{- if not .Values.dryRun }}
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+{{- /* RBAC cannot limit create to a name. */}}
+{{- define "nodeaddr.namespaceRules" -}}
+{{- $name := include "nodeaddr.fullname" . }}
+{{- $pools := include "nodeaddr.hasPools" . }}
+{{- if and (eq .Values.source "api") (not .Values.dryRun) }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ $name }}{{ if $pools }}, {{ $name }}-standby{{ end }}]
+  verbs: [get, update]
+{{- if $pools }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+{{- end }}
+{{- end }}
+{{- if $pools }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ $name }}-static-ips]
+  verbs: [get{{ if not .Values.dryRun }}, patch{{ end }}]
+{{- end }}
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- $name := include "nodeaddr.fullname" . }}
+{{- /* Events about Nodes live in the namespace default. */}}
+{{- range $role := list
+  (dict "kind" "ClusterRole" "name" $name "rules" (include "nodeaddr.nodeRules" .))
+  (dict "kind" "Role" "name" $name "namespace" .Release.Namespace "rules" (include "nodeaddr.namespaceRules" .))
+  (dict "kind" "Role" "name" (print $name "-events") "namespace" "default" "rules" (include "nodeaddr.eventRules" .)) }}
+{{- if $role.rules }}
+{{- $metadata := set (pick $role "name" "namespace") "labels" (include "nodeaddr.labels" $ | fromYaml) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $role.kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- trim $role.rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $role.kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $role.kind }}
+  name: {{ $role.name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "nodeaddr.serviceAccount" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- end }}
+{{- end }}

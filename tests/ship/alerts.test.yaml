@@ -1,0 +1,212 @@
+# Unit tests for `promtool test rules`. Instance a leads and b stands by, unless a case says otherwise.
+rule_files: [../../charts/nodeaddr/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a failover is quiet, two standbys are not
+    interval: 1m
+    input_series:
+      - series: nodeaddr_leader{job="nodeaddr", instance="a"}
+        values: 1x4 0x30
+      - series: nodeaddr_leader{job="nodeaddr", instance="b"}
+        values: 0x6 1x9 0x18
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NodeaddrNoLeader
+        exp_alerts: []
+      - eval_time: 12m
+        alertname: NodeaddrNoLeader
+        exp_alerts: []
+      - eval_time: 25m
+        alertname: NodeaddrNoLeader
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: critical}
+            exp_annotations:
+              summary: "No nodeaddr replica is leading, so new Nodes stay tainted."
+
+  - name: another release's leader does not hide that no replica is scraped
+    interval: 1m
+    input_series:
+      - series: nodeaddr_leader{job="other", instance="c"}
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NodeaddrNoLeader
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: critical}
+            exp_annotations:
+              summary: "No nodeaddr replica is leading, so new Nodes stay tainted."
+
+  - name: a Node stays tainted
+    interval: 1m
+    input_series:
+      - series: nodeaddr_oldest_tainted_node_age_seconds{job="nodeaddr", instance="a"}
+        values: 0+60x12 0
+      - series: nodeaddr_oldest_tainted_node_age_seconds{job="nodeaddr", instance="b"}
+        values: 0x13
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: NodeaddrNodeStuck
+        exp_alerts: []
+      - eval_time: 12m
+        alertname: NodeaddrNodeStuck
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning}
+            exp_annotations:
+              summary: "A Node has been uninitialized for 12m 0s."
+      - eval_time: 13m
+        alertname: NodeaddrNodeStuck
+        exp_alerts: []
+
+  - name: the cloud stops answering
+    interval: 1m
+    input_series:
+      - series: nodeaddr_stalest_instance_age_seconds{job="nodeaddr", instance="a"}
+        values: 60x9 60+60x20
+    alert_rule_test:
+      - eval_time: 22m
+        alertname: NodeaddrStaleData
+        exp_alerts: []
+      - eval_time: 29m
+        alertname: NodeaddrStaleData
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning}
+            exp_annotations:
+              summary: "An instance was last read from the cloud 20m 0s ago."
+
+  - name: one large renumbering is not flapping
+    interval: 1m
+    input_series:
+      - series: nodeaddr_primary_ip_changes_total{job="nodeaddr", instance="a"}
+        values: 0 0 500x60
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: NodeaddrPrimaryIPFlapping
+        exp_alerts: []
+      - eval_time: 35m
+        alertname: NodeaddrPrimaryIPFlapping
+        exp_alerts: []
+
+  - name: a change every few minutes is flapping
+    interval: 1m
+    input_series:
+      - series: nodeaddr_primary_ip_changes_total{job="nodeaddr", instance="a"}
+        values: 0x4 1x4 2x4 3x4 4x4 5x4 6x4 7x4 8x4
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: NodeaddrPrimaryIPFlapping
+        exp_alerts: []
+      - eval_time: 40m
+        alertname: NodeaddrPrimaryIPFlapping
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning}
+            exp_annotations:
+              summary: "Primary IPs of Nodes have kept changing for half an hour."
+
+  - name: another controller writes every five minutes, then stops
+    interval: 1m
+    input_series:
+      - series: nodeaddr_foreign_address_changes_total{job="nodeaddr", instance="a"}
+        values: 0x4 3x4 6x4 9x4 12x4 15x4 18x4 21x4 24x20
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: NodeaddrAddressesContested
+        exp_alerts: []
+      - eval_time: 40m
+        alertname: NodeaddrAddressesContested
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning}
+            exp_annotations:
+              summary: "Something other than nodeaddr keeps writing Node addresses."
+      - eval_time: 55m
+        alertname: NodeaddrAddressesContested
+        exp_alerts: []
+
+  - name: moves are held, then allowed
+    interval: 1m
+    input_series:
+      - series: nodeaddr_primary_ip_moves_held{job="nodeaddr", instance="a"}
+        values: 40x9 0
+      - series: nodeaddr_primary_ip_moves_held{job="nodeaddr", instance="b"}
+        values: 0x10
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NodeaddrPrimaryIPMovesHeld
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning}
+            exp_annotations:
+              summary: "The config would move the primary IP of 40 Ready Nodes. The moves are held."
+      - eval_time: 10m
+        alertname: NodeaddrPrimaryIPMovesHeld
+        exp_alerts: []
+
+  - name: one replica has a broken config
+    interval: 1m
+    input_series:
+      - series: nodeaddr_config_valid{job="nodeaddr", instance="a"}
+        values: 1x20
+      - series: nodeaddr_config_valid{job="nodeaddr", instance="b"}
+        values: 1x9 0x10
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: NodeaddrConfigInvalid
+        exp_alerts: []
+      - eval_time: 16m
+        alertname: NodeaddrConfigInvalid
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning}
+            exp_annotations:
+              summary: "The cloud config is broken. The last good one is in force until nodeaddr restarts."
+
+  - name: an opt-out and a short wait for the limit are quiet, an orphan is not
+    interval: 1m
+    input_series:
+      - series: nodeaddr_node_deletions_withheld{job="nodeaddr", instance="a", reason="opted_out"}
+        values: 1x20
+      - series: nodeaddr_node_deletions_withheld{job="nodeaddr", instance="a", reason="limit"}
+        values: 90-10x9 0x10
+      - series: nodeaddr_node_deletions_withheld{job="nodeaddr", instance="a", reason="orphan"}
+        values: 2x20
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: NodeaddrDeletionWithheld
+        exp_alerts: []
+      - eval_time: 16m
+        alertname: NodeaddrDeletionWithheld
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning, reason: orphan}
+            exp_annotations:
+              summary: "2 Nodes seem to have no instance but are kept: orphan."
+
+  - name: a Node that dies is quiet, Nodes that stay Ready are not
+    interval: 1m
+    input_series:
+      - series: nodeaddr_ready_nodes_without_instance{job="nodeaddr", instance="a"}
+        values: 1 1 0x7 3x15
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: NodeaddrReadyNodeWithoutInstance
+        exp_alerts: []
+      - eval_time: 22m
+        alertname: NodeaddrReadyNodeWithoutInstance
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning}
+            exp_annotations:
+              summary: "The cloud cannot find the instances of 3 Ready Nodes."
+
+  - name: a short wait for an address is quiet, a long one is not
+    interval: 1m
+    input_series:
+      - series: nodeaddr_static_ip_nodes_waiting{job="nodeaddr", instance="a", pool="mail"}
+        values: 1 1 0x10
+      - series: nodeaddr_static_ip_nodes_waiting{job="nodeaddr", instance="a", pool="egress"}
+        values: 2x12
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: NodeaddrStaticIPWaiting
+        exp_alerts: []
+      - eval_time: 11m
+        alertname: NodeaddrStaticIPWaiting
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning, pool: egress}
+            exp_annotations:
+              summary: "2 Nodes have no address from the pool egress."
