@@ -1,0 +1,43 @@
+#![no_main]
+
+use nodeaddr_fuzz::config::{Config, Document, Finding};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let values = read(bytes);
+    let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains(['\0', '\r'])) else { return };
+
+    // The way in which an editor saves a file changes nothing.
+    let utf16: Vec<_> = "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    assert_eq!(read(&utf16), values, "as UTF-16");
+    assert_eq!(read(text.replace('\n', "\r\n").as_bytes()), values, "with CRLF");
+    assert_eq!(read(text.replace('\n', "\r").as_bytes()), values, "with CR");
+    assert_eq!(read(format!("{text}\n").as_bytes()), values, "with a final newline");
+
+    // Any password can be written in quotes.
+    let quoted = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    let config =
+        Config::new(Document::parse(format!("[a]\nk = \"{quoted}\" ; note").as_bytes()).expect("valid syntax"));
+    assert_eq!(config.section("a").string("k").unwrap_or_default(), text);
+});
+
+/// Reads a key of each type. `None` means a syntax error.
+fn read(bytes: &[u8]) -> Option<String> {
+    let config = Config::new(Document::parse(bytes).inspect_err(assert_printable).ok()?);
+    let mut values = String::new();
+    for section in config.subsections("Pool").into_iter().chain([config.section("Global")]) {
+        let cidrs = section.parsed_list("cidr", str::parse::<ipnet::IpNet>);
+        let scalars = (section.string("region"), section.flag("multizone"), section.duration("timeout"));
+        values += &format!("{:?}", (section.subsection(), scalars, section.list("name"), cidrs));
+        section.secret("password");
+        if !section.subsection().is_empty() {
+            section.refuse_other_keys();
+        }
+    }
+    let report = config.finish();
+    [report.errors, report.warnings, report.notices].iter().flatten().for_each(assert_printable);
+    Some(values)
+}
+
+fn assert_printable(finding: &Finding) {
+    assert!(!finding.message.contains(char::is_control) && finding.message.chars().count() < 700, "{finding:?}");
+}

@@ -1,0 +1,18 @@
+//! The parsers' own files. Depending on their crates would build the cloud SDKs with coverage.
+
+#[path = "../../providers/aws/src/provider_id.rs"]
+pub mod aws;
+#[path = "../../providers/core/src/config/mod.rs"]
+pub mod config;
+#[path = "../../providers/core/src/duration.rs"]
+pub mod duration;
+#[path = "../../providers/core/src/error.rs"]
+pub mod error;
+#[path = "../../providers/gce/src/provider_id.rs"]
+pub mod gce;
+#[path = "../../src/node_ip.rs"]
+pub mod node_ip;
+#[path = "../../providers/openstack/src/provider_id.rs"]
+pub mod openstack;
+
+use error::plain_text;
