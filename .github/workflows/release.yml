@@ -1,0 +1,106 @@
+# A tag vX.Y.Z publishes the image and the chart in this repository's own package registry,
+# and attaches the binaries and the chart to a release.
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  version:
+    runs-on: ubuntu-24.04
+    outputs:
+      version: ${{ steps.names.outputs.version }}
+      image: ${{ steps.names.outputs.image }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - id: names
+        name: Check the tag against the sources
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          grep -Fx "version = \"$version\"" Cargo.toml
+          grep -Fx "version: $version" charts/nodeaddr/Chart.yaml
+          grep -Fx "appVersion: $version" charts/nodeaddr/Chart.yaml
+          echo "version=$version" >>"$GITHUB_OUTPUT"
+          echo "image=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_OUTPUT"
+
+  # Each architecture builds natively: the EC2 SDK is too large to compile under emulation.
+  build:
+    needs: version
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: ubuntu-24.04}
+          - {arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    permissions:
+      contents: read
+      packages: write
+    env:
+      TAG: ${{ needs.version.outputs.image }}:${{ needs.version.outputs.version }}-${{ matrix.arch }}
+      ARCHIVE: nodeaddr-${{ needs.version.outputs.version }}-linux-${{ matrix.arch }}.tar.gz
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Build the image and take the binary from it
+        run: |
+          docker build --tag "$TAG" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
+          docker run --rm "$TAG" --version
+          docker build --target binary --output "$RUNNER_TEMP/out" .
+          tar --create --gzip --file "$ARCHIVE" LICENSE --directory "$RUNNER_TEMP/out" nodeaddr
+      - name: Push the image
+        env:
+          TOKEN: ${{ github.token }}
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          docker push "$TAG"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.arch }}
+          path: ${{ env.ARCHIVE }}
+
+  publish:
+    needs: [version, build]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
+    env:
+      IMAGE: ${{ needs.version.outputs.image }}
+      VERSION: ${{ needs.version.outputs.version }}
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: azure/setup-helm@v4
+        with:
+          version: v4.2.0
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - name: Join the images
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          docker buildx imagetools create --tag "$IMAGE:$VERSION" "$IMAGE:$VERSION-amd64" "$IMAGE:$VERSION-arm64"
+      - name: Publish the chart, with that image as its default
+        run: |
+          yq --inplace '.image.repository = strenv(IMAGE)' charts/nodeaddr/values.yaml
+          helm package charts/nodeaddr --destination dist
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm push "dist/nodeaddr-$VERSION.tgz" "oci://${IMAGE%/*}/charts"
+      - name: Create the release
+        run: |
+          (cd dist && sha256sum ./*.tar.gz ./*.tgz >SHA256SUMS)
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
