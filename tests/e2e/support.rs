@@ -91,9 +91,7 @@ pub trait LabExt {
     /// Waits for nodeaddr's condition with this reason, and returns its message.
     async fn problem(&self, name: &str, reason: &str) -> Result<String>;
     async fn event(&self, name: &str, reason: &str) -> Result<Event>;
-    async fn deleted(&self, name: &str) -> Result<()>;
     async fn metric_is(&self, controller: &Controller, selector: &str, expected: usize) -> Result<()>;
-    async fn metric_rises(&self, controller: &Controller, selector: &str) -> Result<()>;
     async fn logged(&self, controller: &Controller, text: &str) -> Result<()>;
     async fn ready(&self, controller: &Controller) -> Result<()>;
 }
@@ -155,26 +153,10 @@ impl LabExt for Lab {
         .await
     }
 
-    async fn deleted(&self, name: &str) -> Result<()> {
-        self.until(&format!("the deletion of {name}"), async || {
-            ensure!(!self.nodes.exists(name).await?, "it is still there");
-            Ok(())
-        })
-        .await
-    }
-
     async fn metric_is(&self, controller: &Controller, selector: &str, expected: usize) -> Result<()> {
         self.until(&format!("{selector} to be {expected}"), async || {
             let value = controller.metric(selector).await?;
             ensure!(value == expected as f64, "it is {value}");
-            Ok(())
-        })
-        .await
-    }
-
-    async fn metric_rises(&self, controller: &Controller, selector: &str) -> Result<()> {
-        self.until(&format!("{selector} to rise"), async || {
-            ensure!(controller.metric(selector).await? > 0.0, "it is zero");
             Ok(())
         })
         .await

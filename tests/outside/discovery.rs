@@ -70,11 +70,7 @@ async fn provoke_every_call(lab: &Lab) -> Result<()> {
     cloud.stop(&instances[2].id);
     cloud.terminate(&instances[0].id);
     lab.nodes.set_ready(&instances[0].name, false).await?;
-    let deleted = async || {
-        ensure!(!lab.nodes.exists(&instances[0].name).await?, "it exists");
-        Ok(())
-    };
-    lab.until("a deletion", deleted).await?;
+    lab.deleted(&instances[0].name).await?;
 
     cloud.set(|settings| settings.zone_down = Some(Kind::Gce.zones()[0].into()));
     let warned = async || {

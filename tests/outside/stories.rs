@@ -92,22 +92,6 @@ impl<C: Outside> Scene<C> {
         assert_eq!(node.internal_ips()[0], server.primary_ip);
         Ok(())
     }
-
-    pub async fn counted(&self, nodeaddr: &Controller, series: &str) -> Result<()> {
-        let probe = async || {
-            ensure!(nodeaddr.metric(series).await? > 0.0, "it is zero");
-            Ok(())
-        };
-        self.lab.until(series, probe).await
-    }
-
-    async fn node_is_deleted(&self, server: &Server) -> Result<()> {
-        let probe = async || {
-            ensure!(!self.lab.nodes.exists(&server.name).await?, "it exists");
-            Ok(())
-        };
-        self.lab.until("the Node's deletion", probe).await
-    }
 }
 
 pub async fn interfaces_come_and_go<C: Outside>(scene: Scene<C>) -> Result<()> {
@@ -156,7 +140,7 @@ pub async fn a_server_stops_and_is_deleted<C: Outside>(scene: Scene<C>) -> Resul
     assert_eq!(node.internal_ips()[0], server.primary_ip);
 
     scene.cloud.delete(&server).await?;
-    scene.node_is_deleted(&server).await?;
+    scene.lab.deleted(&server.name).await?;
     assert!(!scene.lab.nodes.get(&bystander.name).await?.has_taint(SHUTDOWN_TAINT));
     Ok(())
 }
@@ -170,7 +154,7 @@ pub async fn another_accounts_credentials_change_nothing<C: Outside>(scene: Scen
 
     scene.lab.nodes.set_ready(&server.name, false).await?;
     let nodeaddr = scene.start(scene.cloud.access_to_other_account()).await?;
-    scene.counted(&nodeaddr, "nodeaddr_node_deletions_withheld").await?;
+    scene.lab.metric_rises(&nodeaddr, "nodeaddr_node_deletions_withheld").await?;
     assert_eq!(scene.lab.nodes.get(&server.name).await?.addresses(), before.addresses());
     Ok(())
 }

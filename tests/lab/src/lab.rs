@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::chart::Release;
 use crate::process::{Scratch, log_tail};
-use crate::{Cloud, ControlPlane, Instance, Invocation, NodeExt, NodeSpec, Nodes, wait};
+use crate::{Cloud, ControlPlane, Controller, Instance, Invocation, NodeExt, NodeSpec, Nodes, wait};
 
 pub struct Lab {
     pub plane: Arc<ControlPlane>,
@@ -105,6 +105,22 @@ impl Lab {
             let tainted = nodes.iter().filter(|node| !node.is_initialized()).count();
             ensure!(tainted == 0, "{tainted} of {} are tainted", nodes.len());
             Ok(nodes)
+        })
+        .await
+    }
+
+    pub async fn deleted(&self, name: &str) -> Result<()> {
+        self.until(&format!("the deletion of {name}"), async || {
+            ensure!(!self.nodes.exists(name).await?, "it is still there");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn metric_rises(&self, controller: &Controller, selector: &str) -> Result<()> {
+        self.until(&format!("{selector} to rise"), async || {
+            ensure!(controller.metric(selector).await? > 0.0, "it is zero");
+            Ok(())
         })
         .await
     }
