@@ -13,7 +13,7 @@ step() { printf '[%3ds] %s\n' "$SECONDS" "$*"; }
 once() (
   local prefix=$1
   shift
-  mkdir -p "$CACHE/ship"
+  mkdir -p "$CACHE/packaging"
   exec 9>"$prefix.lock"
   flock 9
   [[ ! -e $prefix/installed ]] || exit 0
@@ -26,7 +26,7 @@ once() (
 conda_tools() {
   local package prefix
   for package; do
-    prefix=$CACHE/ship/${package/=/-}
+    prefix=$CACHE/packaging/${package/=/-}
     once "$prefix" micromamba create --quiet --yes --prefix "$prefix" \
       --override-channels --channel conda-forge "$package"
     PATH=$prefix/bin:$PATH
@@ -49,8 +49,8 @@ unpack_prometheus() {
 
 chart_tools() {
   conda_tools kubernetes-helm=4.2.0 go-yq=4.53.2 jq=1.8.2
-  once "$CACHE/ship/prometheus" unpack_prometheus "$CACHE/ship/prometheus"
-  PATH=$CACHE/ship/prometheus/usr/bin:$PATH
+  once "$CACHE/packaging/prometheus" unpack_prometheus "$CACHE/packaging/prometheus"
+  PATH=$CACHE/packaging/prometheus/usr/bin:$PATH
 }
 
 # debian_tools PACKAGE...

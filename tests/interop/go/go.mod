@@ -1,4 +1,4 @@
-module nodeaddr/outside-tools
+module nodeaddr/interop-tools
 
 go 1.26.0
 

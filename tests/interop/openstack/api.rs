@@ -25,7 +25,7 @@ pub struct Seed {
 impl Seed {
     pub fn read() -> Result<Self> {
         ensure_isolated()?;
-        let path = std::env::var("OPENSTACK_SEED").context("OPENSTACK_SEED is unset; use tests/outside/run")?;
+        let path = std::env::var("OPENSTACK_SEED").context("OPENSTACK_SEED is unset; use tests/interop/run")?;
         Ok(serde_json::from_slice(&std::fs::read(path)?)?)
     }
 }

@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use self::api::{Seed, Session, text};
-use crate::stories::{Addressed, Outside, Scene, Server, tests_on};
+use crate::scenarios::{Addressed, Outside, Scene, Server, tests_on};
 
 struct OpenStack {
     seed: Seed,

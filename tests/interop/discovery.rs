@@ -23,7 +23,7 @@ struct Verdict {
 fn validate(exchanges: &[Exchange]) -> Result<Verdict> {
     let dir = Scratch::new()?;
     let mut command = Command::new("python3");
-    command.arg(repository().join("tests/outside/discovery.py")).arg(tool("compute-discovery")?);
+    command.arg(repository().join("tests/interop/discovery.py")).arg(tool("compute-discovery")?);
     command.arg(dir.write("exchanges.json", serde_json::to_vec(exchanges)?)?);
     Ok(serde_json::from_str(&tools::run(&mut command)?)?)
 }

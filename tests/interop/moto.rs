@@ -9,7 +9,7 @@ use nodeaddr_lab::control_plane::free_address;
 use nodeaddr_lab::process::{Process, Scratch};
 use nodeaddr_lab::{Kind, NodeExt, NodeSpec, wait};
 
-use crate::stories::{Addressed, Outside, Scene, Server, tests_on};
+use crate::scenarios::{Addressed, Outside, Scene, Server, tests_on};
 use crate::{http_client, tool};
 
 const REGION: &str = "eu-west-1";

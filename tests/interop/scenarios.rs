@@ -46,13 +46,13 @@ pub trait Outside: Sized {
 
 macro_rules! tests_on {
     ($cloud:ty) => {
-        $crate::stories::tests_on!($cloud: interfaces_come_and_go, a_public_ip_moves, a_server_stops_and_is_deleted,
+        $crate::scenarios::tests_on!($cloud: interfaces_come_and_go, a_public_ip_moves, a_server_stops_and_is_deleted,
             another_accounts_credentials_change_nothing, a_pool_hands_out_only_its_free_addresses);
     };
     ($cloud:ty: $($story:ident),+) => {$(
         #[tokio::test]
         async fn $story() -> anyhow::Result<()> {
-            $crate::stories::$story($crate::stories::Scene::<$cloud>::new().await?).await
+            $crate::scenarios::$story($crate::scenarios::Scene::<$cloud>::new().await?).await
         }
     )+};
 }

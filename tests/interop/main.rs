@@ -1,11 +1,11 @@
-//! nodeaddr, and its simulators, against software that others wrote. Start these with `tests/outside/run`.
+//! nodeaddr, and its simulators, against software that others wrote. Start these with `tests/interop/run`.
 
 mod discovery;
 mod metadata_mock;
 mod moto;
 mod openstack;
 mod oracle;
-mod stories;
+mod scenarios;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -17,14 +17,14 @@ use nodeaddr_lab::{Cloud, ControlPlane, Invocation, Kind, Lab, repository, tools
 /// The path of an outside program. It fails unless the program would have no way out of this machine.
 fn tool(name: &str) -> Result<PathBuf> {
     ensure_isolated()?;
-    Ok(tools::run(Command::new(repository().join("tests/outside/tools")).arg(name))?.trim().into())
+    Ok(tools::run(Command::new(repository().join("tests/interop/tools")).arg(name))?.trim().into())
 }
 
 fn ensure_isolated() -> Result<()> {
     let ipv4 = std::fs::read_to_string("/proc/self/net/route")?;
     let ipv6 = std::fs::read_to_string("/proc/self/net/ipv6_route").unwrap_or_default();
     let isolated = ipv4.lines().nth(1).is_none() && ipv6.lines().all(|route| route.ends_with(" lo"));
-    ensure!(isolated, "this network has a route out; start these checks with tests/outside/run");
+    ensure!(isolated, "this network has a route out; start these checks with tests/interop/run");
     Ok(())
 }
 
