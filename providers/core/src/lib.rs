@@ -8,6 +8,7 @@ pub mod calls;
 pub mod config;
 pub mod duration;
 mod error;
+mod facts;
 pub mod http;
 mod instance;
 pub mod label_cache;
@@ -19,6 +20,7 @@ pub mod static_ips;
 
 pub use calls::Calls;
 pub use error::{CloudError, ErrorKind, error_chain, plain_text};
+pub use facts::{Facts, Power};
 pub use instance::{
     Address, AddressKind, Family, Gaps, Instance, InstanceType, Interface, Match, Role, Tags, is_label_value,
 };

@@ -4,7 +4,7 @@ use std::{net::IpAddr, sync::Arc};
 
 use async_trait::async_trait;
 
-use crate::{Calls, CloudError, ErrorKind, Instance, Match};
+use crate::{Calls, CloudError, ErrorKind, Facts, Instance, Match};
 
 /// What is known of a Node that can lead to its instance.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -89,15 +89,23 @@ impl Lookup {
 }
 
 /// Takes each answer as soon as it is known, so that a slow one holds up no other.
-pub struct Answers(Box<dyn Fn(u64, Lookup) + Send + Sync>);
+pub struct Answers(Box<dyn Fn(u64, Lookup, Facts) + Send + Sync>);
 
 impl Answers {
     pub fn new(receive: impl Fn(u64, Lookup) + Send + Sync + 'static) -> Self {
+        Self::with_facts(move |ticket, lookup, _| receive(ticket, lookup))
+    }
+
+    pub fn with_facts(receive: impl Fn(u64, Lookup, Facts) + Send + Sync + 'static) -> Self {
         Self(Box::new(receive))
     }
 
     pub fn send(&self, query: &Query, lookup: Lookup) {
-        (self.0)(query.ticket, lookup);
+        self.send_with(query, lookup, Facts::default());
+    }
+
+    pub fn send_with(&self, query: &Query, lookup: Lookup, facts: Facts) {
+        (self.0)(query.ticket, lookup, facts);
     }
 
     pub fn fail<'a>(&self, queries: impl IntoIterator<Item = &'a Query>, error: &CloudError) {

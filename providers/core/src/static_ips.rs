@@ -37,6 +37,10 @@ pub struct Intent {
     pub had_public_ip: bool,
 }
 
+/// What an attachment takes away, in the provider's own JSON. It is stored with the [`Intent`].
+/// Null where nothing is taken away, and in an intent of stored format 1.
+pub type Displaced = serde_json::Value;
+
 /// For an [`Intent`] or a request. It need be unique, not secret.
 pub fn random_id() -> uuid::Uuid {
     uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid()
@@ -60,4 +64,31 @@ pub trait StaticIps: Send + Sync {
 
     /// Tries the right to attach `address` to `slot`, without doing so.
     async fn check(&self, address: &Reserved, slot: &str, calls: &Calls) -> Check;
+
+    /// [`Self::check`], for a cloud on which attaching takes several rights.
+    async fn check_all(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check> {
+        vec![self.check(address, slot, calls).await]
+    }
+
+    /// Tests, by direct reads, all that could stop the attachment half-way. It writes nothing, and
+    /// only after it has succeeded is the intent recorded.
+    async fn prepare(&self, _intent: &Intent, _calls: &Calls) -> Result<Displaced, CloudError> {
+        Ok(Displaced::Null)
+    }
+
+    /// [`Self::attach`], given what [`Self::prepare`] found.
+    async fn attach_prepared(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {
+        self.attach(intent, calls).await
+    }
+
+    /// [`Self::restore`], given what [`Self::prepare`] found.
+    async fn restore_prepared(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {
+        self.restore(intent, calls).await
+    }
+
+    /// Whether the cloud is still carrying out a change to the instance's public address, whoever
+    /// asked for it. Nothing is undone or forgotten before that has ended.
+    async fn is_busy(&self, _intent: &Intent, _calls: &Calls) -> Result<bool, CloudError> {
+        Ok(false)
+    }
 }
