@@ -10,6 +10,7 @@
 //! call them, so they cannot disagree.
 
 mod cli;
+mod cluster;
 mod commands;
 mod controller;
 mod kubernetes;

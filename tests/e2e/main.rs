@@ -4,11 +4,17 @@
 mod support;
 
 mod admission;
+mod aws;
 mod cases;
+mod cloud_calls;
 mod commands;
+mod compatibility;
 mod config_files;
+mod connections;
 mod election;
 mod fault_run;
+mod gce;
+mod gce_pools;
 mod history;
 mod initializing;
 mod lifecycle;
@@ -16,6 +22,7 @@ mod logins;
 mod lost_addresses;
 mod matching;
 mod metadata;
+mod openstack;
 mod overrides;
 mod pools;
 mod reload;

@@ -1,0 +1,4 @@
+//! All that touches the API server.
+
+pub mod connect;
+pub mod error;

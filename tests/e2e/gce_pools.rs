@@ -1,0 +1,1 @@
+//! gce_pools
