@@ -11,7 +11,7 @@ const NODES: usize = 1000;
 async fn a_thousand_nodes_cost_at_most_25_calls_a_refresh_and_no_writes() -> Result<()> {
     let plane = ControlPlane::start().await?;
     for kind in Kind::ALL {
-        let mut lab = Lab::new(plane.clone(), Cloud::start(kind).await?, BINARY).await?.scoped();
+        let mut lab = Lab::new(plane.clone(), Cloud::start(kind).await?, binary()).await?.scoped();
         lab.install_chart(json!({})).await?;
         let instances = lab.join_many(NODES).await?;
         let synced = async |controller: &Controller| {

@@ -107,7 +107,7 @@ async fn a_bad_flag_stops_start_up_and_is_named() -> Result<()> {
 
 #[test]
 fn version_help_and_completions_need_no_cluster() -> Result<()> {
-    let run = |args: &[&str]| nodeaddr_lab::tools::run(std::process::Command::new(BINARY).env_clear().args(args));
+    let run = |args: &[&str]| nodeaddr_lab::tools::run(std::process::Command::new(binary()).env_clear().args(args));
     assert_mentions(run(&["--version"])?, &[env!("CARGO_PKG_VERSION")]);
     assert_mentions(run(&["--help"])?, &["Examples", "nodeaddr explain", "--node-ip"]);
     for shell in ["bash", "zsh", "fish"] {

@@ -14,7 +14,6 @@ pub use serde_json::{Value, json};
 
 pub use crate::history::History;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_nodeaddr");
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const DUAL_STACK: &str = "[NodeAddresses]\nip-families = ipv4, ipv6";
@@ -46,13 +45,18 @@ macro_rules! on_every_cloud {
     )+};
 }
 
+/// The program under test. `NODEADDR_BINARY` names another build, such as the last release's.
+pub fn binary() -> std::path::PathBuf {
+    std::env::var_os("NODEADDR_BINARY").map_or(env!("CARGO_BIN_EXE_nodeaddr").into(), Into::into)
+}
+
 /// A lab on the shared control plane, with the chart's default RBAC.
 pub async fn lab(kind: Kind) -> Result<Lab> {
     lab_with(kind, json!({})).await
 }
 
 pub async fn lab_with(kind: Kind, chart_values: Value) -> Result<Lab> {
-    let mut lab = Lab::new(ControlPlane::shared().await?, Cloud::start(kind).await?, BINARY).await?.scoped();
+    let mut lab = Lab::new(ControlPlane::shared().await?, Cloud::start(kind).await?, binary()).await?.scoped();
     lab.install_chart(chart_values).await?;
     Ok(lab)
 }

@@ -72,7 +72,7 @@ struct Run {
 
 impl Run {
     async fn start(plane: Arc<ControlPlane>, kind: Kind, mut rng: Rng) -> Result<Self> {
-        let mut lab = Lab::new(plane, Cloud::start(kind).await?, BINARY).await?.scoped();
+        let mut lab = Lab::new(plane, Cloud::start(kind).await?, binary()).await?.scoped();
         lab.install_chart(json!({})).await?;
         lab.cloud.seed_faults(rng.u64(..));
         lab.cloud.set(|settings| (settings.shuffle, settings.page_size) = (true, 40));
