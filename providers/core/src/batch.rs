@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures::future::join_all;
 
-use crate::{CloudError, ErrorKind};
+use crate::error::{CloudError, ErrorKind};
+pub use crate::pages::Pages;
 
 /// A page or batch size that halves when the cloud cannot cope, and grows back slowly.
 #[derive(Debug)]
@@ -53,25 +54,6 @@ impl BatchSize {
             size = (size / 2).max(self.min);
         }
         read(size).await
-    }
-}
-
-/// Stops a listing whose next-page token leads in circles.
-#[derive(Debug, Default)]
-pub struct Pages {
-    seen: std::collections::HashSet<String>,
-}
-
-impl Pages {
-    const MAX: usize = 10_000;
-
-    /// The token of the next page, or `None` at the end.
-    pub fn next(&mut self, token: Option<String>) -> Result<Option<String>, CloudError> {
-        let Some(token) = token.filter(|token| !token.is_empty()) else { return Ok(None) };
-        if !self.seen.insert(token.clone()) || self.seen.len() > Self::MAX {
-            return Err(CloudError::new(ErrorKind::BadReply, "the pages of a list never end"));
-        }
-        Ok(Some(token))
     }
 }
 

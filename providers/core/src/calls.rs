@@ -1,14 +1,17 @@
 //! The gate that every cloud call passes: a rate limit, bounded concurrency, a deadline, a metric.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep, timeout},
+    sync::{Semaphore, watch},
+    time::{Instant, sleep},
 };
 
-use crate::{CloudError, ErrorKind};
+use crate::{
+    deadline::Deadlines,
+    error::{CloudError, ErrorKind},
+};
 
 /// Each connection keeps a read buffer as large as its largest reply.
 const URGENT_CONCURRENCY: usize = 8;
@@ -75,7 +78,8 @@ impl TokenBucket {
 pub type Observer = Box<dyn Fn(&'static str, &'static str, Duration) + Send + Sync>;
 
 struct Gate {
-    deadline: Duration,
+    deadlines: Deadlines,
+    closed: watch::Sender<bool>,
     bucket: Mutex<TokenBucket>,
     resting_until: Mutex<HashMap<&'static str, Instant>>,
     urgent_slots: Semaphore,
@@ -92,8 +96,19 @@ pub struct Calls {
 
 impl Calls {
     pub fn new(per_second: f64, deadline: Duration, observer: Observer) -> Self {
+        Self::with_deadlines(per_second, Deadlines::fixed(deadline), observer)
+    }
+
+    /// For when no timeout is configured. Each operation's deadline starts at 10 s, grows up to 60 s
+    /// while its answers are slow, and comes back when they are quick again.
+    pub fn with_growing_deadline(per_second: f64, observer: Observer) -> Self {
+        Self::with_deadlines(per_second, Deadlines::growing(), observer)
+    }
+
+    fn with_deadlines(per_second: f64, deadlines: Deadlines, observer: Observer) -> Self {
         let gate = Gate {
-            deadline,
+            deadlines,
+            closed: watch::Sender::new(false),
             bucket: Mutex::new(TokenBucket::new(per_second, per_second * BURST_SECONDS)),
             resting_until: Mutex::default(),
             urgent_slots: Semaphore::new(URGENT_CONCURRENCY),
@@ -107,8 +122,14 @@ impl Calls {
         Self { gate: self.gate.clone(), urgent: true }
     }
 
+    /// The longest that any call may take.
     pub fn deadline(&self) -> Duration {
-        self.gate.deadline
+        self.gate.deadlines.longest()
+    }
+
+    /// Ends every queued, running and later call through this gate with an error.
+    pub fn close(&self) {
+        self.gate.closed.send_replace(true);
     }
 
     /// How long the urgent calls that are queued still wait for the rate limit.
@@ -123,9 +144,9 @@ impl Calls {
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
         let slots = if self.urgent { &self.gate.urgent_slots } else { &self.gate.background_slots };
-        let _slot = slots.acquire().await;
+        let _slot = self.while_open(operation, slots.acquire()).await?;
         self.refuse_if_resting(operation)?;
-        self.take_token().await;
+        self.while_open(operation, self.take_token()).await?;
         self.run_now(operation, call).await
     }
 
@@ -136,12 +157,21 @@ impl Calls {
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
         self.refuse_if_resting(operation)?;
-        let (started, deadline) = (Instant::now(), self.gate.deadline);
-        let result = timeout(deadline, call)
-            .await
-            .unwrap_or_else(|_| Err(CloudError::new(ErrorKind::Timeout, format!("no answer within {deadline:?}"))));
+        let mut timer = self.gate.deadlines.start(operation);
+        let call = pin!(call);
+        let timed = async {
+            tokio::select! {
+                biased;
+                result = call => result,
+                deadline = timer.expired() => Err(timed_out(deadline)),
+            }
+        };
+        let result = self.while_open(operation, timed).await?;
+        if is_answer(&result) {
+            timer.mark_answered();
+        }
         let outcome = result.as_ref().map_or_else(|error| error.kind.outcome(), |_| "ok");
-        (self.gate.observer)(operation, outcome, started.elapsed());
+        (self.gate.observer)(operation, outcome, timer.elapsed());
         result.map_err(|mut error| {
             error.retry_after = error.retry_after.map(|wait| wait.min(MAX_RETRY_AFTER));
             if error.kind == ErrorKind::Throttled || error.retry_after.is_some() {
@@ -150,6 +180,18 @@ impl Calls {
             }
             error.during(operation)
         })
+    }
+
+    async fn while_open<T>(&self, operation: &'static str, work: impl Future<Output = T>) -> Result<T, CloudError> {
+        let mut closed = self.gate.closed.subscribe();
+        let closing = async {
+            let _ = closed.wait_for(|closed| *closed).await;
+        };
+        tokio::select! {
+            biased;
+            () = closing => Err(CloudError::new(ErrorKind::Unavailable, "the controller has stopped").during(operation)),
+            done = work => Ok(done),
+        }
     }
 
     async fn take_token(&self) {
@@ -172,6 +214,18 @@ impl Calls {
             }),
             _ => Ok(()),
         }
+    }
+}
+
+fn timed_out(deadline: Duration) -> CloudError {
+    CloudError::new(ErrorKind::Timeout, format!("no answer within {deadline:?} (--cloud-timeout sets this limit)"))
+}
+
+/// Whether the call's duration says how long the cloud takes to do its work.
+fn is_answer<T>(result: &Result<T, CloudError>) -> bool {
+    match result {
+        Ok(_) => true,
+        Err(error) => !matches!(error.kind, ErrorKind::Timeout | ErrorKind::Unavailable | ErrorKind::Throttled),
     }
 }
 

@@ -3,9 +3,11 @@
 //! A provider turns a cloud-config into a [`Resolver`], which reports facts about instances. It
 //! orders nothing and cannot reach the cluster.
 
+pub mod backoff;
 pub mod batch;
 pub mod calls;
 pub mod config;
+mod deadline;
 pub mod duration;
 mod error;
 mod facts;
@@ -13,6 +15,7 @@ pub mod http;
 mod instance;
 pub mod label_cache;
 pub mod metadata;
+mod pages;
 mod provider;
 pub mod renewing;
 mod resolver;
