@@ -1,6 +1,6 @@
 # Builds for the platform that it runs on: amd64 or arm64. Both bases must have the same glibc.
-ARG BUILDER_IMAGE=docker.io/library/rust:1.95-bookworm
-ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+ARG BUILDER_IMAGE=docker.io/library/rust:1.95-trixie
+ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 # The workspace with empty sources, so that the dependency layer outlives a change of the code.
 FROM ${BUILDER_IMAGE} AS skeleton

@@ -4,6 +4,5 @@ description: Keeps every Kubernetes Node's addresses right on AWS, OpenStack and
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-# Admission policies and node-bound tokens, which metadata mode relies on, are on by default from 1.30.
-kubeVersion: ">=1.30.0-0"
+# No kubeVersion: `helm template` would check it against the version that Helm was built for.
 keywords: [cloud-controller-manager, node, aws, openstack, gce]

@@ -19,7 +19,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Either existingSecret, or any mix of the rest. A change takes effect without a restart.
+# A change takes effect without a restart. existingSecret stands in for contents, global, networking
+# and metadata. Beside it, nodeAddresses and staticIPPools go into a ConfigMap.
 cloudConfig:
   # A Secret in the release's namespace, mounted whole at /etc/config.
   existingSecret: ""
@@ -28,6 +29,7 @@ cloudConfig:
   # The file as text.
   contents: ""
   # Sections of the file, with the file's own key names. A list becomes a repeated key.
+  # Quote IDs and passwords: YAML reads 0123 as 83, and yes as true.
   global: {}
   networking: {}
   metadata: {}
@@ -38,18 +40,28 @@ cloudConfig:
   #     address-selector: pool=egress
   staticIPPools: {}
 
+# More of nodeaddr's own sections, as text. It goes into a ConfigMap, so put no secret here.
+extraConfig: ""
+
+# The host's file of trusted CAs, such as /etc/ssl/certs/ca-certificates.crt. It replaces the image's.
+hostCABundle: ""
+
 openstack:
   # Write providerIDs as openstack://<region>/<id>. Match what the existing Nodes have.
   regionalProviderID: false
   # With source=metadata: where the host has mounted the config drive. The pod sees it at the same path.
   configDrivePath: ""
 
+# Manage only the Nodes that this label selector matches, such as "pool in (a,b),!edge".
+managedNodeSelector: ""
 # Overrides, one per --node-ip: NODE=IP[,IP] or CIDR[,CIDR].
 nodeIP: []
 # Write nothing and report the differences. The role gets no right to write.
 dryRun: false
 # Release a held mass change of primary IPs. Turn it off again afterwards.
 allowPrimaryIPMoves: false
+# How many primary IPs may move without that. 0 holds every move. Empty: 5, or 5% of the Ready Nodes if that is more.
+primaryIPMoveLimit: ""
 
 # Deletes Nodes whose instances are gone, and taints stopped ones. Only with source=api.
 lifecycle:
@@ -69,9 +81,17 @@ controlPlaneOnly: true
 podDisruptionBudget:
   enabled: true
 
+# For `helm template`: a Pod for the kubelet's manifest folder, in place of the Deployment.
+staticPod:
+  enabled: false
+  # A folder of the host, mounted at /etc/config. It holds `kubeconfig`, and the config under cloudConfig.key.
+  directory: /etc/kubernetes/nodeaddr
+  # The user of that kubeconfig, who gets the roles.
+  user: nodeaddr
+
 rbac:
   create: true
-  # Grant the rights that pools need. Pools in cloudConfig imply it; those in an existingSecret cannot.
+  # Grant the rights that pools need. Pools in the values imply it; those in an existingSecret cannot.
   staticIPPools: false
 
 serviceAccount:
@@ -120,15 +140,10 @@ nodeSelector:
   kubernetes.io/os: linux
 # Replaces the chart's own affinity, controlPlaneOnly included.
 affinity: {}
-tolerations:
-  - operator: Exists
-    effect: NoSchedule
-  - key: node.kubernetes.io/not-ready
-    operator: Exists
-    effect: NoExecute
-  - key: CriticalAddonsOnly
-    operator: Exists
-    effect: NoExecute
+# A list replaces the chart's own: the taints of a first boot for the Deployment, and all for the DaemonSet.
+tolerations: null
+# Added to those. Name here any taint of your own that the control-plane nodes have.
+extraTolerations: []
 
 podSecurityContext:
   runAsNonRoot: true
@@ -142,6 +157,8 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# On every object, and on the pods.
+commonLabels: {}
 podAnnotations: {}
 podLabels: {}
 hostAliases: []

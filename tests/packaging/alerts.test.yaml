@@ -36,6 +36,30 @@ tests:
             exp_annotations:
               summary: "No nodeaddr replica is leading, so new Nodes stay tainted."
 
+  - name: one broken watch is quiet, a watch that keeps failing is not
+    interval: 1m
+    input_series:
+      - series: nodeaddr_watch_errors_total{job="nodeaddr", instance="a"}
+        values: 0x2 3x17 4+1x14 18x10
+      - series: nodeaddr_watch_errors_total{job="nodeaddr", instance="b"}
+        values: 0x46
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: NodeaddrWatchFailing
+        exp_alerts: []
+      - eval_time: 15m
+        alertname: NodeaddrWatchFailing
+        exp_alerts: []
+      - eval_time: 33m
+        alertname: NodeaddrWatchFailing
+        exp_alerts:
+          - exp_labels: {job: nodeaddr, severity: warning}
+            exp_annotations:
+              summary: "The watch of Nodes has kept failing for ten minutes, so new Nodes may go unseen."
+      - eval_time: 43m
+        alertname: NodeaddrWatchFailing
+        exp_alerts: []
+
   - name: a Node stays tainted
     interval: 1m
     input_series:

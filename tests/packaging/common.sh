@@ -5,6 +5,8 @@ ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/nodeaddr
 # shellcheck disable=SC2034 # used by the scripts that source this one
 CHART=$ROOT/charts/nodeaddr
+# shellcheck disable=SC2034
+KUBERNETES_VERSION=${NODEADDR_KUBERNETES_VERSION:-1.34.3}
 
 die() { echo "FAILED: $*" >&2; exit 1; }
 step() { printf '[%3ds] %s\n' "$SECONDS" "$*"; }
@@ -47,8 +49,10 @@ unpack_prometheus() {
   rm ./*.deb
 }
 
+helm_tools() { conda_tools kubernetes-helm=4.2.0 go-yq=4.53.2 jq=1.8.2; }
+
 chart_tools() {
-  conda_tools kubernetes-helm=4.2.0 go-yq=4.53.2 jq=1.8.2
+  helm_tools
   once "$CACHE/packaging/prometheus" unpack_prometheus "$CACHE/packaging/prometheus"
   PATH=$CACHE/packaging/prometheus/usr/bin:$PATH
 }
@@ -77,4 +81,35 @@ fails_with() {
   shift
   if output=$("$@" 2>&1); then die "should have failed: $*"; fi
   grep -Eq -- "$pattern" <<<"$output" || die "$* failed without /$pattern/: $output"
+}
+
+# becomes EXPECTED CMD...: poll until CMD prints EXPECTED.
+becomes() {
+  local expected=$1 deadline=$((SECONDS + 180)) actual
+  shift
+  until actual=$("$@" 2>&1) && [[ $actual == "$expected" ]]; do
+    ((SECONDS < deadline)) || die "$*"$'\n'"expected: $expected"$'\n'"     got: $actual"
+    sleep 0.3
+  done
+}
+
+# passes CARGO-TEST-ARG...: runs tests. Filters that select none are a failure.
+passes() {
+  local output
+  output=$(cargo test --locked --quiet --workspace "$@" 2>&1) || die "$output"
+  grep -E '^test result: ok\. [1-9]' <<<"$output" || die "no test ran: $*"
+}
+
+# with_defaults_of FOLDER CHART COPY: the chart as `helm upgrade --reuse-values` sees it, with an earlier values.yaml.
+with_defaults_of() {
+  rm -rf "$3"
+  cp --recursive "$2" "$3"
+  cp "$1/values.yaml" "$3"
+}
+
+# For a trap: stops the cluster in WORK/cluster, and keeps its logs after a failure.
+finish_cluster() {
+  local status=$?
+  "$ROOT/tests/packaging/cluster" "$WORK/cluster" down
+  if ((status == 0)); then rm -rf "$WORK"; else echo "Logs are in $WORK" >&2; fi
 }

@@ -10,6 +10,14 @@ groups:
         annotations:
           summary: No nodeaddr replica is leading, so new Nodes stay tainted.
 
+      # One restart of an API server leaves the window before the alert fires.
+      - alert: NodeaddrWatchFailing
+        expr: sum by (job) (increase(nodeaddr_watch_errors_total{job="nodeaddr"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The watch of Nodes has kept failing for ten minutes, so new Nodes may go unseen.
+
       - alert: NodeaddrNodeStuck
         expr: max by (job) (nodeaddr_oldest_tainted_node_age_seconds{job="nodeaddr"}) > 300
         for: 5m

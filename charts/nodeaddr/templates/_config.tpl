@@ -9,8 +9,19 @@
 {{- include "nodeaddr.section" (list "Global" $config.global) -}}
 {{- include "nodeaddr.section" (list "Networking" $config.networking) -}}
 {{- include "nodeaddr.section" (list "Metadata" (merge dict $config.metadata $drive)) -}}
-{{- include "nodeaddr.section" (list "NodeAddresses" $config.nodeAddresses) -}}
-{{- range $name, $pool := $config.staticIPPools -}}
+{{- if not $config.existingSecret }}{{ include "nodeaddr.ownSections" . }}{{ end -}}
+{{- end }}
+
+{{/* The file for --extra-config, or nothing. */}}
+{{- define "nodeaddr.extraConfig" -}}
+{{- if .Values.cloudConfig.existingSecret }}{{ include "nodeaddr.ownSections" . }}{{ end -}}
+{{- with trim (.Values.extraConfig | default "") }}{{ . }}{{ "\n" }}{{ end -}}
+{{- end }}
+
+{{/* The sections that the official controllers do not have. They hold no secret. */}}
+{{- define "nodeaddr.ownSections" -}}
+{{- include "nodeaddr.section" (list "NodeAddresses" .Values.cloudConfig.nodeAddresses) -}}
+{{- range $name, $pool := .Values.cloudConfig.staticIPPools -}}
 {{- include "nodeaddr.section" (list (printf "StaticIPPool %q" $name) $pool) -}}
 {{- end -}}
 {{- end }}
@@ -21,16 +32,23 @@
 [{{ first . }}]
 {{ range $key, $value := last . -}}
 {{- range kindIs "slice" $value | ternary $value (list $value) -}}
-{{ $key }} = {{ include "nodeaddr.configValue" . }}
+{{ $key }} = {{ include "nodeaddr.configValue" (list $key .) }}
 {{ end -}}
 {{- end -}}
 {{- end -}}
 {{- end }}
 
-{{/* Quoted, so that # and ; stay in a password. Helm would print a long number as 1.2e+11. */}}
+{{/* Takes a key and its value. Quoted, so that # and ; stay in a password. */}}
 {{- define "nodeaddr.configValue" -}}
-{{- $text := kindIs "float64" . | ternary (int64 .) . | toString -}}
-"{{ $text | replace `\` `\\` | replace `"` `\"` | replace "\n" `\n` | replace "\t" `\t` }}"
+{{- $value := last . -}}
+{{- if kindIs "float64" $value -}}
+{{- /* Helm reads every number of a file as a float, which is exact below 2^53 and prints as 1.2e+11. */ -}}
+{{- if or (ge $value 9007199254740992.0) (le $value -9007199254740992.0) -}}
+{{- fail (printf "cloudConfig: Helm has read %s as a number and lost digits; put the value in quotes" (first .)) -}}
+{{- end -}}
+{{- $value = int64 $value -}}
+{{- end -}}
+"{{ toString $value | replace `\` `\\` | replace `"` `\"` | replace "\n" `\n` | replace "\t" `\t` }}"
 {{- end }}
 
 {{/* The name of the Secret to mount, or nothing. */}}

@@ -13,18 +13,28 @@ app.kubernetes.io/name: nodeaddr
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{- define "nodeaddr.labels" -}}
+{{- define "nodeaddr.ownLabels" -}}
 {{ include "nodeaddr.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* The metadata of an object in the release's namespace. Further labels may follow it. */}}
+{{- define "nodeaddr.labels" -}}
+{{- merge (include "nodeaddr.ownLabels" . | fromYaml) .Values.commonLabels | toYaml -}}
+{{- end }}
+
+{{/* The metadata of an object in the release's namespace. */}}
 {{- define "nodeaddr.metadata" -}}
-name: {{ include "nodeaddr.fullname" . }}
-namespace: {{ .Release.Namespace | quote }}
+{{- include "nodeaddr.metadataWithLabels" (list . dict) -}}
+{{- end }}
+
+{{/* Takes the context, and labels that win over the others. */}}
+{{- define "nodeaddr.metadataWithLabels" -}}
+{{- $root := first . -}}
+name: {{ include "nodeaddr.fullname" $root }}
+namespace: {{ $root.Release.Namespace | quote }}
 labels:
-  {{- include "nodeaddr.labels" . | nindent 2 }}
+  {{- merge dict (last . | default dict) (include "nodeaddr.labels" $root | fromYaml) | toYaml | nindent 2 }}
 {{- end }}
 
 {{/* Conditions: "true" or empty. */}}
@@ -34,7 +44,8 @@ labels:
 {{- end }}
 
 {{- define "nodeaddr.hasPools" -}}
-{{- if or .Values.rbac.staticIPPools (regexMatch `(?im)^\s*\[\s*StaticIPPool\b` (include "nodeaddr.config" .)) }}true{{ end -}}
+{{- $files := print (include "nodeaddr.config" .) (include "nodeaddr.extraConfig" .) -}}
+{{- if or .Values.rbac.staticIPPools (regexMatch `(?im)^\s*\[\s*StaticIPPool\b` $files) }}true{{ end -}}
 {{- end }}
 
 {{- define "nodeaddr.hasService" -}}

@@ -1,7 +1,13 @@
 {{- define "nodeaddr.args" -}}
 - --cloud-provider={{ .Values.cloudProvider }}
-{{- if include "nodeaddr.configSecret" . }}
+{{- if or (include "nodeaddr.configSecret" .) .Values.staticPod.enabled }}
 - --cloud-config=/etc/config/{{ .Values.cloudConfig.key }}
+{{- end }}
+{{- if include "nodeaddr.extraConfig" . }}
+- --extra-config=/etc/nodeaddr/extra.conf
+{{- end }}
+{{- if .Values.staticPod.enabled }}
+- --kubeconfig=/etc/config/kubeconfig
 {{- end }}
 {{- with .Values.apiServer }}
 - {{ print "--master=" . | quote }}
@@ -26,6 +32,9 @@
 {{- else }}
 - --controllers=cloud-node-controller
 {{- end }}
+{{- with .Values.managedNodeSelector }}
+- {{ print "--node-selector=" . | quote }}
+{{- end }}
 {{- range .Values.nodeIP }}
 - {{ print "--node-ip=" . | quote }}
 {{- end }}
@@ -35,6 +44,10 @@
 {{- if .Values.allowPrimaryIPMoves }}
 - --allow-primary-ip-moves
 {{- end }}
+{{- /* 0 is a limit, and an empty value is none. */}}
+{{- if not (has .Values.primaryIPMoveLimit (list nil "")) }}
+- --primary-ip-move-limit={{ int .Values.primaryIPMoveLimit }}
+{{- end }}
 - --metrics-bind-address={{ if .Values.metrics.loopbackOnly }}127.0.0.1{{ end }}:{{ .Values.metrics.port }}
 - --v={{ .Values.logging.verbosity }}
 - --logging-format={{ .Values.logging.format }}
@@ -43,38 +56,17 @@
 {{- end }}
 {{- end }}
 
-{{- define "nodeaddr.affinity" -}}
-{{- if .Values.affinity -}}
-{{- toYaml .Values.affinity -}}
-{{- else if eq .Values.source "api" -}}
-podAntiAffinity:
-  preferredDuringSchedulingIgnoredDuringExecution:
-    - weight: 100
-      podAffinityTerm:
-        topologyKey: topology.kubernetes.io/zone
-        labelSelector:
-          matchLabels:
-            {{- include "nodeaddr.selector" . | nindent 12 }}
-{{- if .Values.controlPlaneOnly }}
-nodeAffinity:
-  requiredDuringSchedulingIgnoredDuringExecution:
-    nodeSelectorTerms:
-      {{- range list "control-plane" "controlplane" "master" }}
-      - matchExpressions:
-          - key: node-role.kubernetes.io/{{ . }}
-            operator: Exists
-      {{- end }}
-{{- end }}
-{{- end -}}
-{{- end }}
-
 {{- define "nodeaddr.pod" -}}
-{{- $secret := include "nodeaddr.configSecret" . -}}
-{{- $drive := .Values.openstack.configDrivePath -}}
+{{- $volumes := list -}}
+{{- $mounts := list -}}
+{{- range include "nodeaddr.volumes" . | fromYamlArray -}}
+{{- $volumes = append $volumes (omit . "mountPath") -}}
+{{- $mounts = append $mounts (dict "name" .name "mountPath" .mountPath "readOnly" true) -}}
+{{- end -}}
 {{- $image := .Values.image -}}
 metadata:
   labels:
-    {{- merge (include "nodeaddr.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 4 }}
+    {{- merge (include "nodeaddr.ownLabels" . | fromYaml) .Values.podLabels .Values.commonLabels | toYaml | nindent 4 }}
   {{- with .Values.podAnnotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
@@ -84,13 +76,15 @@ spec:
   hostNetwork: true
   dnsPolicy: Default
   enableServiceLinks: false
+  {{- if .Values.staticPod.enabled }}
+  # No API server turns a static pod's class into its number.
+  priorityClassName: system-node-critical
+  priority: 2000001000
+  {{- else }}
   serviceAccountName: {{ include "nodeaddr.serviceAccount" . }}
-  priorityClassName: {{ .Values.priorityClassName | default (eq .Values.source "api" | ternary "system-cluster-critical" "system-node-critical") }}
-  {{- with include "nodeaddr.affinity" . }}
-  affinity:
-    {{- . | nindent 4 }}
+  {{- include "nodeaddr.scheduling" . | nindent 2 }}
   {{- end }}
-  {{- range $field, $value := pick .Values "nodeSelector" "tolerations" "imagePullSecrets" "hostAliases" }}
+  {{- range $field, $value := pick .Values "imagePullSecrets" "hostAliases" }}
   {{- with $value }}
   {{ $field }}:
     {{- toYaml . | nindent 4 }}
@@ -140,31 +134,12 @@ spec:
         {{- toYaml .Values.resources | nindent 8 }}
       securityContext:
         {{- toYaml .Values.securityContext | nindent 8 }}
-      {{- if or $secret $drive .Values.extraVolumeMounts }}
+      {{- with concat $mounts (.Values.extraVolumeMounts | default list) }}
       volumeMounts:
-        {{- if $secret }}
-        - {name: cloud-config, mountPath: /etc/config, readOnly: true}
-        {{- end }}
-        {{- with $drive }}
-        - {name: config-drive, mountPath: {{ quote . }}, readOnly: true}
-        {{- end }}
-        {{- with .Values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
-        {{- end }}
       {{- end }}
-  {{- if or $secret $drive .Values.extraVolumes }}
+  {{- with concat $volumes (.Values.extraVolumes | default list) }}
   volumes:
-    {{- with $secret }}
-    - name: cloud-config
-      secret: {secretName: {{ quote . }}}
-    {{- end }}
-    {{- with $drive }}
-    # On a node with no drive the folder is empty, and the search order goes on.
-    - name: config-drive
-      hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
-    {{- end }}
-    {{- with .Values.extraVolumes }}
     {{- toYaml . | nindent 4 }}
-    {{- end }}
   {{- end }}
 {{- end }}

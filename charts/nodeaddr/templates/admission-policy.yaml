@@ -1,3 +1,4 @@
+{{- include "nodeaddr.restoreDefaults" . -}}
 {{- /* CEL: the maps .old and .new agree on every key k for which .except is false. */}}
 {{- define "nodeaddr.unchanged" -}}
 [{{ .old }}, {{ .new }}].all(side, side.all(k, {{ .except }} || (k in {{ .old }} && k in {{ .new }} && {{ .old }}[k] == {{ .new }}[k])))
@@ -62,7 +63,7 @@ spec:
     {{- range list
       (list "Metadata" "k in ['labels', 'annotations', 'managedFields', 'resourceVersion', 'generation']" "may not change finalizers, owners or other metadata")
       (list "Labels" "k in variables.cloudLabels || k.startsWith('topology.k8s.aws/')" "may change only the instance type and topology labels")
-      (list "Annotations" "false" "may not change annotations")
+      (list "Annotations" "k == 'nodeaddr.io/displaced-ips'" "may change only the annotation nodeaddr.io/displaced-ips")
       (list "Spec" "k in ['providerID', 'taints']" "may change only the providerID and taints in the spec")
       (list "Status" "k in ['addresses', 'conditions']" "may change only the addresses and conditions in the status") }}
     - message: nodeaddr {{ last . }}

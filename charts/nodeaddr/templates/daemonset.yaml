@@ -1,3 +1,4 @@
+{{- include "nodeaddr.restoreDefaults" . -}}
 {{- if eq .Values.source "metadata" }}
 apiVersion: apps/v1
 kind: DaemonSet

@@ -1,4 +1,5 @@
-{{- if eq .Values.source "api" }}
+{{- include "nodeaddr.restoreDefaults" . -}}
+{{- if and (eq .Values.source "api") (not .Values.staticPod.enabled) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,3 +1,4 @@
+{{- include "nodeaddr.restoreDefaults" . -}}
 {{- $metrics := .Values.metrics }}
 {{- $name := include "nodeaddr.fullname" . }}
 {{- if include "nodeaddr.hasService" . }}
@@ -24,10 +25,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "nodeaddr.metadata" . | nindent 2 }}
-    {{- with $metrics.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "nodeaddr.metadataWithLabels" (list . $metrics.serviceMonitor.labels) | nindent 2 }}
 spec:
   selector:
     matchLabels:
@@ -56,10 +54,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "nodeaddr.metadata" . | nindent 2 }}
-    {{- with $metrics.prometheusRule.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "nodeaddr.metadataWithLabels" (list . $metrics.prometheusRule.labels) | nindent 2 }}
 spec:
   groups:
     - name: {{ $name }}
@@ -71,10 +66,7 @@ spec:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "nodeaddr.metadata" . | nindent 2 }}
-    {{- with $metrics.dashboard.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "nodeaddr.metadataWithLabels" (list . $metrics.dashboard.labels) | nindent 2 }}
 data:
   nodeaddr.json: |
     {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}

@@ -1,3 +1,4 @@
+{{- include "nodeaddr.restoreDefaults" . -}}
 {{- define "nodeaddr.nodeRules" -}}
 {{- if .Values.dryRun }}
 - apiGroups: [""]
@@ -39,7 +40,8 @@
   verbs: [create]
 {{- end }}
 {{- end }}
-{{- if $pools }}
+{{- /* With no pool left, a swap that was under way is still finished or undone. */}}
+{{- if eq .Values.source "api" }}
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [{{ $name }}-static-ips]
@@ -49,6 +51,10 @@
 
 {{- if .Values.rbac.create }}
 {{- $name := include "nodeaddr.fullname" . }}
+{{- /* Apart from those of a release, which may be installed beside the static pod and take over. */}}
+{{- if .Values.staticPod.enabled }}
+{{- $name = print $name "-static-pod" }}
+{{- end }}
 {{- /* Events about Nodes live in the namespace default. */}}
 {{- range $role := list
   (dict "kind" "ClusterRole" "name" $name "rules" (include "nodeaddr.nodeRules" .))
@@ -73,9 +79,15 @@ roleRef:
   kind: {{ $role.kind }}
   name: {{ $role.name }}
 subjects:
+  {{- if $.Values.staticPod.enabled }}
+  - apiGroup: rbac.authorization.k8s.io
+    kind: User
+    name: {{ quote $.Values.staticPod.user }}
+  {{- else }}
   - kind: ServiceAccount
     name: {{ include "nodeaddr.serviceAccount" $ }}
     namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

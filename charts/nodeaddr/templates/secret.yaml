@@ -1,3 +1,4 @@
+{{- include "nodeaddr.restoreDefaults" . -}}
 {{- with include "nodeaddr.config" . }}
 apiVersion: v1
 kind: Secret

@@ -1,4 +1,5 @@
-{{- if .Values.serviceAccount.create }}
+{{- include "nodeaddr.restoreDefaults" . -}}
+{{- if and .Values.serviceAccount.create (not .Values.staticPod.enabled) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

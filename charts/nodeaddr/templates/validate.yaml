@@ -1,6 +1,7 @@
+{{- include "nodeaddr.restoreDefaults" . -}}
 {{- /* Values that contradict each other. The schema checks each value by itself. */ -}}
 {{- if and .Values.cloudConfig.existingSecret (include "nodeaddr.config" .) }}
-{{- fail "cloudConfig.existingSecret is the whole config: move the other cloudConfig values into that Secret" }}
+{{- fail "cloudConfig.existingSecret holds the cloud's whole config: move contents, global, networking and metadata into that Secret" }}
 {{- end }}
 {{- if and (eq .Values.source "metadata") (include "nodeaddr.hasPools" .) }}
 {{- fail "static IP pools need source=api" }}
@@ -13,4 +14,15 @@
 {{- end }}
 {{- if and .Values.metrics.loopbackOnly (include "nodeaddr.hasService" .) }}
 {{- fail "a Service cannot reach the metrics with metrics.loopbackOnly" }}
+{{- end }}
+{{- if .Values.staticPod.enabled }}
+{{- if ne .Values.source "api" }}
+{{- fail "staticPod needs source=api" }}
+{{- end }}
+{{- if or (include "nodeaddr.configSecret" .) (include "nodeaddr.extraConfig" .) }}
+{{- fail "a static pod can mount no Secret or ConfigMap: put the config in a file in staticPod.directory" }}
+{{- end }}
+{{- if or .Values.imagePullSecrets .Values.extraEnvFrom }}
+{{- fail "a static pod can read no Secret or ConfigMap: remove imagePullSecrets and extraEnvFrom" }}
+{{- end }}
 {{- end }}

@@ -21,6 +21,10 @@ openstack:
   regionalProviderID: true
 nodeIP: ["10.0.0.0/8,fd00::/8"]
 allowPrimaryIPMoves: true
+primaryIPMoveLimit: 0
+managedNodeSelector: pool in (a,b),!edge
+hostCABundle: /etc/pki/tls/certs/ca-bundle.crt
+commonLabels: {cost: "42", team: all, release: all, app.kubernetes.io/name: other}
 lifecycle: {gracePeriod: 5m, deletionLimit: 3, deleteOrphans: true}
 logging: {verbosity: 4, format: json}
 serviceAccount:

@@ -1,0 +1,76 @@
+{{/* The fields of the pod's spec that choose its node. */}}
+{{- define "nodeaddr.scheduling" -}}
+{{- $default := eq .Values.source "api" | ternary "system-cluster-critical" "system-node-critical" -}}
+priorityClassName: {{ .Values.priorityClassName | default $default }}
+{{- with include "nodeaddr.affinity" . }}
+affinity:
+  {{- . | nindent 2 }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with concat (include "nodeaddr.tolerations" . | fromYamlArray) .Values.extraTolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/*
+The Deployment names each taint of a first boot. To tolerate all would include `unschedulable` and
+`unreachable`, and an evicted pod would return to its cordoned or dead node.
+`shutdown` is among them because only nodeaddr lifts it from a node that has started again.
+*/}}
+{{- define "nodeaddr.tolerations" -}}
+{{- if kindIs "slice" .Values.tolerations -}}
+{{- toYaml .Values.tolerations -}}
+{{- else if eq .Values.source "metadata" -}}
+- operator: Exists
+{{- else -}}
+{{- range list
+  "node.cloudprovider.kubernetes.io/uninitialized"
+  "node.cloudprovider.kubernetes.io/shutdown"
+  "node.kubernetes.io/not-ready"
+  "node.kubernetes.io/network-unavailable"
+  "node.kubernetes.io/memory-pressure"
+  "node.kubernetes.io/disk-pressure"
+  "node.kubernetes.io/pid-pressure"
+  "node-role.kubernetes.io/control-plane"
+  "node-role.kubernetes.io/controlplane"
+  "node-role.kubernetes.io/master"
+  "node-role.kubernetes.io/etcd"
+  "CriticalAddonsOnly"
+  "node.cluster.x-k8s.io/uninitialized"
+  "node.cilium.io/agent-not-ready"
+  "ignore-taint.cluster-autoscaler.kubernetes.io/cilium-agent-not-ready"
+  "ebs.csi.aws.com/agent-not-ready"
+  "efs.csi.aws.com/agent-not-ready" }}
+- {key: {{ . }}, operator: Exists}
+{{- end }}
+{{- end -}}
+{{- end }}
+
+{{- define "nodeaddr.affinity" -}}
+{{- if .Values.affinity -}}
+{{- toYaml .Values.affinity -}}
+{{- else if eq .Values.source "api" -}}
+podAntiAffinity:
+  preferredDuringSchedulingIgnoredDuringExecution:
+    - weight: 100
+      podAffinityTerm:
+        topologyKey: topology.kubernetes.io/zone
+        labelSelector:
+          matchLabels:
+            {{- include "nodeaddr.selector" . | nindent 12 }}
+{{- if .Values.controlPlaneOnly }}
+nodeAffinity:
+  requiredDuringSchedulingIgnoredDuringExecution:
+    nodeSelectorTerms:
+      {{- range list "control-plane" "controlplane" "master" }}
+      - matchExpressions:
+          - key: node-role.kubernetes.io/{{ . }}
+            operator: Exists
+      {{- end }}
+{{- end }}
+{{- end -}}
+{{- end }}

@@ -1,0 +1,29 @@
+{{/* The chart's own volumes. Each has a name, the path that it is mounted at, and its source. */}}
+{{- define "nodeaddr.volumes" -}}
+{{- with include "nodeaddr.configSecret" . }}
+- name: cloud-config
+  mountPath: /etc/config
+  secret: {secretName: {{ quote . }}}
+{{- end }}
+{{- if .Values.staticPod.enabled }}
+- name: cloud-config
+  mountPath: /etc/config
+  hostPath: {path: {{ quote .Values.staticPod.directory }}, type: Directory}
+{{- end }}
+{{- if include "nodeaddr.extraConfig" . }}
+- name: nodeaddr-extra-config
+  mountPath: /etc/nodeaddr
+  configMap: {name: {{ include "nodeaddr.fullname" . }}-config}
+{{- end }}
+{{- with .Values.openstack.configDrivePath }}
+{{- /* On a node with no drive the folder is empty, and the search order goes on. */}}
+- name: config-drive
+  mountPath: {{ quote . }}
+  hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+{{- end }}
+{{- with .Values.hostCABundle }}
+- name: host-ca-bundle
+  mountPath: /etc/ssl/certs/ca-certificates.crt
+  hostPath: {path: {{ quote . }}, type: File}
+{{- end }}
+{{- end }}

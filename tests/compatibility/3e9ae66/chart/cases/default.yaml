@@ -1,0 +1,1 @@
+cloudProvider: aws

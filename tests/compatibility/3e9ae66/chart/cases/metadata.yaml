@@ -1,0 +1,6 @@
+cloudProvider: openstack
+source: metadata
+openstack: {configDrivePath: /mnt/config}
+cloudConfig:
+  metadata: {search-order: configDrive}
+metrics: {loopbackOnly: true}
