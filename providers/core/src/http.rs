@@ -1,23 +1,50 @@
 //! Plain HTTP for the clouds that need no SDK: bounded replies and classified failures.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use reqwest::{
-    Client, ClientBuilder, RequestBuilder, StatusCode,
+    Client, ClientBuilder, Proxy, RequestBuilder, Response, StatusCode,
     header::{HeaderMap, HeaderValue, RETRY_AFTER},
     redirect,
 };
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::{CloudError, ErrorKind, error_chain};
+pub use crate::secrets::MAX_ERROR_BYTES;
+use crate::{
+    error::{CloudError, ErrorKind, error_chain},
+    proxy::Proxies,
+    secrets::Secrets,
+    tls::{Tls, describe_failure},
+};
 
 /// The largest cloud reply that is read.
 pub const MAX_REPLY_BYTES: usize = 32 << 20;
 
-/// A client that obeys the proxy variables. It follows no redirect, which could carry a token away.
+/// The addresses of a name share this time, so the second is tried within a call's usual deadline.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(9);
+
+/// The client for a cloud's API. It reads the proxy variables of `environment` as Go does.
+pub fn client(environment: &BTreeMap<String, String>, tls: &Tls) -> Result<Client, String> {
+    build(client_builder(environment, tls)?)
+}
+
+fn client_builder(environment: &BTreeMap<String, String>, tls: &Tls) -> Result<ClientBuilder, String> {
+    let proxies = Proxies::from_environment(environment)?;
+    let proxy = Proxy::custom(move |url| proxies.for_url(url).cloned());
+    Ok(api_client().proxy(proxy).tls_backend_preconfigured(tls.client_config()?))
+}
+
+/// The base of every client, with reqwest's own TLS and proxy rules; [`client`] has Go's. It follows no redirect,
+/// which could carry a token away.
 pub fn api_client() -> ClientBuilder {
-    Client::builder().user_agent(concat!("nodeaddr/", env!("CARGO_PKG_VERSION"))).redirect(redirect::Policy::none())
+    Client::builder()
+        .user_agent(concat!("nodeaddr/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
 }
 
 /// A client for a metadata service: never through a proxy, and with no need of CA roots.
@@ -58,7 +85,7 @@ pub fn reply_too_large() -> CloudError {
     CloudError::new(ErrorKind::TooLarge, format!("the reply is over the limit of {} MiB", MAX_REPLY_BYTES >> 20))
 }
 
-/// A whole reply, whatever its status.
+/// A reply of any status. The body of a failure is cut at [`MAX_ERROR_BYTES`], and has the request's secrets hidden.
 pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -66,7 +93,37 @@ pub struct Reply {
 }
 
 pub async fn send(request: RequestBuilder) -> Result<Reply, CloudError> {
-    let mut response = request.send().await.map_err(transport_error)?;
+    send_hiding(request, &[]).await
+}
+
+/// Like [`send`], for a request that has secrets outside `Authorization` and its sensitive headers.
+pub async fn send_hiding(request: RequestBuilder, more_secrets: &[&str]) -> Result<Reply, CloudError> {
+    let (client, request) = request.build_split();
+    let request = request.map_err(transport_error)?;
+    let mut secrets = Secrets::in_headers(request.headers());
+    for secret in more_secrets {
+        secrets.add(secret);
+    }
+    let mut response = client.execute(request).await.map_err(transport_error)?;
+    let body = if response.status().is_success() {
+        whole_body(&mut response).await?
+    } else {
+        secrets.clean_error_body(&start_of_body(&mut response).await?)
+    };
+    Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+}
+
+async fn start_of_body(response: &mut Response) -> Result<Vec<u8>, CloudError> {
+    let mut body = Vec::new();
+    while body.len() <= MAX_ERROR_BYTES
+        && let Some(chunk) = response.chunk().await.map_err(transport_error)?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+async fn whole_body(response: &mut Response) -> Result<Vec<u8>, CloudError> {
     let length = response.content_length().unwrap_or(0);
     if length > MAX_REPLY_BYTES as u64 {
         return Err(reply_too_large());
@@ -78,14 +135,14 @@ pub async fn send(request: RequestBuilder) -> Result<Reply, CloudError> {
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+    Ok(body)
 }
 
 fn transport_error(error: reqwest::Error) -> CloudError {
     // The rest of the URL is long, and may hold credentials.
     let origin = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
     let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Unavailable };
-    CloudError::new(kind, format!("{origin}{}", error_chain(&error.without_url())))
+    CloudError::new(kind, format!("{origin}{}", describe_failure(&error.without_url())))
 }
 
 impl Reply {
@@ -146,7 +203,33 @@ pub fn parse_retry_after(text: &str) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
+    use nodeaddr_lab::stub::{SilentPort, Stub};
+
     use super::*;
+
+    fn builder() -> ClientBuilder {
+        client_builder(&BTreeMap::new(), &Tls::default()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_silent_first_address_falls_to_the_second() {
+        let silent = SilentPort::open().await.unwrap();
+        let server = Stub::start(None, |_| (200, "second".into())).await.unwrap();
+        let client = build(builder().resolve_to_addrs("cloud.test", &[silent.address(), server.address()])).unwrap();
+        let sending = tokio::time::timeout(Duration::from_secs(60), send(client.get("http://cloud.test/")));
+        assert_eq!(sending.await.unwrap().unwrap().text(), "second");
+    }
+
+    #[tokio::test]
+    async fn an_error_body_is_cut_short_and_hides_the_requests_secrets() {
+        let server = Stub::start(None, |request| (500, format!("{request}{}", "x".repeat(16 << 20)))).await.unwrap();
+        let request = build(builder()).unwrap().post(format!("http://{}/", server.address()));
+        let request = request.bearer_auth("s3cret-1").header("x-auth-token", secret_header("s3cret-2").unwrap());
+        let reply = send_hiding(request.body("password=s3cret-3"), &["s3cret-3"]).await.unwrap();
+        assert!(reply.body.len() <= MAX_ERROR_BYTES);
+        assert_eq!(reply.text().matches("[hidden]").count(), 3);
+        assert!(!reply.text().contains("s3cret"));
+    }
 
     #[test]
     fn outside_text_stays_one_path_segment() {

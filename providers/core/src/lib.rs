@@ -17,9 +17,12 @@ pub mod label_cache;
 pub mod metadata;
 mod pages;
 mod provider;
+pub mod proxy;
 pub mod renewing;
 mod resolver;
+pub mod secrets;
 pub mod static_ips;
+pub mod tls;
 
 pub use calls::Calls;
 pub use error::{CloudError, ErrorKind, error_chain, plain_text};
