@@ -3,7 +3,7 @@
 const NODE: &str = "cloud-node";
 const LIFECYCLE: &str = "cloud-node-lifecycle";
 /// The official controllers' others, which can run beside nodeaddr.
-const OTHERS: [&str; 9] = [
+const OTHERS: &[&str] = &[
     "service",
     "service-lb",
     "route",
@@ -12,7 +12,10 @@ const OTHERS: [&str; 9] = [
     "nodeipam",
     "node-ipam",
     "gkenetworkparamset",
+    "gke-service",
     "gke-service-lb",
+    "gke-tenant",
+    "gke-tenant-controller-manager",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,27 +26,45 @@ pub struct Controllers {
     pub others: Vec<String>,
 }
 
-pub fn parse(list: &str) -> Result<Controllers, String> {
-    let mut choices = Vec::new();
-    for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
-        let (name, on) = item.strip_prefix('-').map_or((item, true), |name| (name, false));
+/// One item of the list.
+struct Choice<'a> {
+    name: &'a str,
+    on: bool,
+}
+
+impl<'a> Choice<'a> {
+    fn parse(item: &'a str) -> Result<Self, String> {
+        let on = !item.starts_with('-');
+        let name = item.strip_prefix('-').unwrap_or(item);
         let name = name.strip_suffix("-controller").unwrap_or(name);
-        if on && !["*", NODE, LIFECYCLE].contains(&name) && !OTHERS.contains(&name)
-            || !on && name.starts_with("cloud-") && ![NODE, LIFECYCLE].contains(&name)
-        {
+        let is_known = ["*", NODE, LIFECYCLE].contains(&name) || OTHERS.contains(&name);
+        // Leaving out an unknown controller is harmless, unless the name is a slip for one of nodeaddr's.
+        if !is_known && (on || name.starts_with("cloud-")) {
             return Err(format!(
                 "there is no controller {item:?}; nodeaddr has {NODE}-controller and {LIFECYCLE}-controller"
             ));
         }
-        choices.push((name, on));
+        Ok(Self { name, on })
     }
-    // As in Kubernetes, the first mention of a name decides, and `*` covers the rest.
-    let runs = |name: &str| {
-        choices.iter().find(|(chosen, _)| *chosen == name).map_or(choices.contains(&("*", true)), |(_, on)| *on)
+}
+
+/// As in Kubernetes, the first mention of a name decides, and `*` covers the rest.
+fn runs(choices: &[Choice], name: &str) -> bool {
+    match choices.iter().find(|choice| choice.name == name) {
+        Some(choice) => choice.on,
+        None => choices.iter().any(|choice| choice.name == "*" && choice.on),
+    }
+}
+
+pub fn parse(list: &str) -> Result<Controllers, String> {
+    let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+    let choices = items.map(Choice::parse).collect::<Result<Vec<_>, _>>()?;
+    let others = choices.iter().filter(|choice| choice.on && OTHERS.contains(&choice.name));
+    let controllers = Controllers {
+        node: runs(&choices, NODE),
+        lifecycle: runs(&choices, LIFECYCLE),
+        others: others.map(|choice| choice.name.into()).collect(),
     };
-    let others =
-        choices.iter().filter(|(name, on)| *on && OTHERS.contains(name)).map(|(name, _)| (*name).into()).collect();
-    let controllers = Controllers { node: runs(NODE), lifecycle: runs(LIFECYCLE), others };
     if !controllers.node && !controllers.lifecycle {
         return Err("this leaves nothing to run, and looks meant for the official controller; remove the flag".into());
     }

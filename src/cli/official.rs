@@ -1,56 +1,116 @@
-//! The official controllers' other flags, which are accepted and have no effect.
+//! What else an official controller's argument list holds. It is accepted, and has no effect.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, iter::Peekable};
 
-const SWITCHES: &str = "add-dir-header allocate-node-cidrs allow-untagged-cloud alsologtostderr authentication-skip-lookup \
-    authentication-tolerate-lookup-failure configure-cloud-routes contention-profiling disable-http2-serving enable-leader-migration \
-    enable-multi-project logtostderr one-output permit-address-sharing permit-port-sharing profiling skip-headers skip-log-headers \
-    use-service-account-credentials";
-/// A trailing `*` stands for any ending.
-const VALUED: &str = "address allow-metric-labels authentication-* authorization-* bind-address cert-dir cidr-allocator-type \
-    client-ca-file cloud-provider-gce-* cluster-cidr cluster-name concurrent-node-status-updates concurrent-route-syncs \
-    concurrent-service-syncs controller-start-interval disabled-metrics emulated-version external-cloud-volume-plugin feature-gates \
-    http2-max-streams-per-connection kube-api-content-type leader-elect-resource-lock leader-migration-config log-dir log-file* \
-    log-flush-frequency min-resync-period node-cidr-mask-size* node-sync-period port requestheader-* resources \
+/// Flags that never take the next word. In both lists, a trailing `*` stands for any ending.
+const SWITCHES: &str = "add-dir-header allocate-node-cidrs allow-untagged-cloud also-stdout alsologtostderr \
+    authentication-skip-lookup authentication-tolerate-lookup-failure configure-cloud-routes contention-profiling \
+    disable-http2-serving enable-* legacy-stderr-threshold-behavior log-json-split-stream log-text-split-stream \
+    logtostderr one-output permit-address-sharing permit-port-sharing profiling redirect-stderr skip-headers \
+    skip-log-headers tagging-controller-enable-* use-service-account-credentials";
+const VALUED: &str = "address allow-metric-labels* alsologtostderrthreshold authentication-* authorization-* \
+    bind-address cert-dir cidr-allocator-type client-ca-file cloud-provider-gce-* cluster-cidr cluster-name \
+    concurrent-node-lifecycle-syncs concurrent-node-status-updates concurrent-route-syncs concurrent-service-syncs \
+    controller-start-interval disabled-metrics emulated-version external-cloud-volume-plugin feature-gates \
+    http2-max-streams-per-connection kube-api-content-type leader-elect-resource-lock leader-migration-config \
+    log-backtrace-at log-dir log-file* log-flush-frequency log-json-info-buffer-size log-text-info-buffer-size \
+    min-compatibility-version min-resync-period node-cidr-mask-size* node-sync-period port requestheader-* resources \
     route-reconciliation-period secure-port service-cluster-ip-range show-hidden-metrics-for-version stderrthreshold \
     tagging-controller-* tags tls-* user-agent vmodule webhook-* webhooks";
 
-fn lists(names: &str, name: &str) -> bool {
-    names
-        .split_whitespace()
-        .any(|known| known.strip_suffix('*').map_or(known == name, |prefix| name.starts_with(prefix)))
-}
+/// How every official program's name ends.
+const PROGRAM: &str = "cloud-controller-manager";
 
-/// Takes out the official flags, with a notice for each, and moves the command's name to the front.
+/// Takes out the official program and flags, with a notice for each, and moves the command's name to the front.
 pub fn prepare(args: impl IntoIterator<Item = OsString>, command: &clap::Command) -> (Vec<OsString>, Vec<String>) {
-    let takes_next = |name: &str| {
-        let own = command.get_arguments().find(|arg| arg.get_long() == Some(name));
-        ["o", "output"].contains(&name)
-            || own.is_some_and(|arg| arg.get_action().takes_values() && !arg.is_require_equals_set())
-    };
-    let mut args = args.into_iter();
-    let (mut kept, mut notices, mut seen_word) = (Vec::from_iter(args.next()), Vec::new(), false);
+    let mut args = args.into_iter().peekable();
+    let mut kept = Vec::from_iter(args.next());
+    let mut notices = Vec::new();
+    let mut has_command = false;
     while let Some(arg) = args.next() {
-        let text = arg.to_string_lossy();
-        let Some(flag) = text.strip_prefix('-') else {
-            let place = if std::mem::replace(&mut seen_word, true) { kept.len() } else { 1 };
-            kept.insert(place, arg);
+        let text = arg.to_string_lossy().into_owned();
+        let Some(flag) = Flag::parse(&text) else {
+            if has_command {
+                kept.push(arg);
+            } else if text.ends_with(PROGRAM) {
+                notices.push(format!("the argument {text:?} names the official controller, and has no effect here"));
+            } else {
+                kept.insert(1, arg);
+                has_command = true;
+            }
             continue;
         };
-        let flag = flag.trim_start_matches('-');
-        let (name, has_value) = flag.split_once('=').map_or((flag, false), |(name, _)| (name, true));
-        let name = name.replace('_', "-");
-        if lists(SWITCHES, &name) || lists(VALUED, &name) {
-            if !has_value && !lists(SWITCHES, &name) {
-                args.next();
-            }
-            notices.push(format!("--{name} is a flag of the official controller, and has no effect here"));
+        let own = own_flag(command, &flag.name);
+        if own.is_none() && flag.is_official() {
+            flag.skip_value(&mut args);
+            notices.push(format!("--{} is a flag of the official controller, and has no effect here", flag.name));
             continue;
         }
-        kept.push(arg);
-        if !has_value && takes_next(&name) {
+        kept.push(flag.respelled().unwrap_or(arg));
+        if flag.value.is_none() && own.is_some_and(takes_next_word) {
             kept.extend(args.next());
         }
     }
     (kept, notices)
+}
+
+struct Flag<'a> {
+    /// With `-` for `_`, as Kubernetes programs read it.
+    name: String,
+    value: Option<&'a str>,
+    has_underscore: bool,
+}
+
+impl<'a> Flag<'a> {
+    fn parse(arg: &'a str) -> Option<Self> {
+        let flag = arg.strip_prefix('-')?.trim_start_matches('-');
+        let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+        Some(Self { name: name.replace('_', "-"), value, has_underscore: name.contains('_') })
+    }
+
+    fn is_official(&self) -> bool {
+        // `--version=v1.2.3` makes an official controller report that version, and go on.
+        let sets_version = self.name == "version" && !matches!(self.value, None | Some("true" | "raw"));
+        sets_version || lists(SWITCHES, &self.name) || lists(VALUED, &self.name)
+    }
+
+    /// A flag is never taken for a value, since a wildcard in `VALUED` may cover a switch of a later release.
+    fn skip_value(&self, args: &mut Peekable<impl Iterator<Item = OsString>>) {
+        if self.value.is_none() && !lists(SWITCHES, &self.name) {
+            args.next_if(|next| !is_flag(&next.to_string_lossy()));
+        }
+    }
+
+    /// The flag as clap knows it, if it was written in another way.
+    fn respelled(&self) -> Option<OsString> {
+        match self.value {
+            _ if self.name == "version" => Some("--version".into()),
+            _ if !self.has_underscore => None,
+            Some(value) => Some(format!("--{}={value}", self.name).into()),
+            None => Some(format!("--{}", self.name).into()),
+        }
+    }
+}
+
+fn lists(names: &str, name: &str) -> bool {
+    names.split_whitespace().any(|known| match known.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == known,
+    })
+}
+
+/// Values such as `-1` and `-some-webhook` begin with a dash too.
+fn is_flag(arg: &str) -> bool {
+    let short = arg.trim_end_matches(|c: char| c.is_ascii_digit()).split('=').next();
+    arg.starts_with("--") || matches!(short, Some("-v" | "-o" | "-h"))
+}
+
+/// A flag of the controller or of any command, by its long or short name.
+fn own_flag<'a>(command: &'a clap::Command, name: &str) -> Option<&'a clap::Arg> {
+    let mut all = command.get_arguments().chain(command.get_subcommands().flat_map(clap::Command::get_arguments));
+    all.find(|arg| arg.get_long() == Some(name) || arg.get_short().is_some_and(|short| name.chars().eq([short])))
+}
+
+fn takes_next_word(arg: &clap::Arg) -> bool {
+    arg.get_action().takes_values() && !arg.is_require_equals_set()
 }

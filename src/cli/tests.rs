@@ -22,6 +22,54 @@ fn an_official_argument_list_starts_with_notices() {
 }
 
 #[test]
+fn the_official_program_may_lead_the_arguments() {
+    for start in [
+        "/bin/openstack-cloud-controller-manager",
+        "aws-cloud-controller-manager",
+        "--log-file=/var/log/ccm.log --also-stdout /usr/local/bin/cloud-controller-manager",
+    ] {
+        let invocation = parsed(&format!("{start} --dry-run")).unwrap();
+        assert!(invocation.command.is_none() && invocation.options.dry_run, "{start}");
+        assert!(invocation.notices.last().unwrap().contains("cloud-controller-manager"));
+    }
+    let command = parsed("/bin/cloud-controller-manager explain cloud-controller-manager").unwrap().command;
+    assert!(matches!(command, Some(Command::Explain { node, .. }) if node == "cloud-controller-manager"));
+    assert!(parsed("/bin/sh").is_err());
+}
+
+#[test]
+fn an_ignored_flag_never_swallows_the_next_flag() {
+    for ignored in [
+        "--log-text-split-stream",
+        "--enable-rbs-default-l4-netlb",
+        "--tagging-controller-enable-batching",
+        "--tls-switch-of-a-later-release",
+        "--webhooks -validating",
+        "--tagging-controller-rate-limit -1",
+        "--version=false",
+    ] {
+        assert!(parsed(&format!("{ignored} --dry-run")).unwrap().options.dry_run, "{ignored}");
+        assert_eq!(parsed(&format!("{ignored} -v=7")).unwrap().options.verbosity, 7, "{ignored}");
+        assert_eq!(parsed(&format!("{ignored} -v 7")).unwrap().options.verbosity, 7, "{ignored}");
+    }
+    assert!(matches!(parsed("--enable-multi-networking plan").unwrap().command, Some(Command::Plan(_))));
+}
+
+#[test]
+fn underscores_in_a_flags_name_are_dashes() {
+    let options = parsed("--dry_run --node_selector a_b=c --cloud_config=my_file").unwrap().options;
+    assert!(options.dry_run);
+    assert_eq!(options.node_selector.as_deref(), Some("a_b=c"));
+    assert_eq!(options.cloud_config, Some("my_file".into()));
+}
+
+#[test]
+fn googles_own_controllers_get_a_notice() {
+    let names = "gke-tenant,gke-tenant-controller-manager,gke-service,gke-service-lb-controller,node-ipam-controller";
+    assert_eq!(parsed(&format!("--controllers=*,{names}")).unwrap().notices.len(), 5);
+}
+
+#[test]
 fn the_command_may_stand_anywhere() {
     let Some(Command::Explain { node, report }) =
         parsed("--node-ip a=10.0.0.1 --dry-run explain plan -o json --node-ip b=10.0.0.2").unwrap().command

@@ -66,6 +66,31 @@ async fn an_official_argument_list_starts_and_logs_json() -> Result<()> {
 }
 
 #[tokio::test]
+async fn arguments_may_begin_with_the_official_program() -> Result<()> {
+    let lab = lab(Kind::OpenStack).await?;
+    let output = lab.quick().run(&["/bin/openstack-cloud-controller-manager", "--v=2", "check"]).await?;
+    assert_eq!(output.code, 0, "{output}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_ignored_switch_leaves_the_next_flag_in_force() -> Result<()> {
+    let lab = lab(Kind::Gce).await?;
+    let instance = lab.join("a").await?;
+    let official = [
+        "--log-text-split-stream",
+        "--enable-rbs-default-l4-netlb",
+        "--controllers=*,gke-tenant",
+        "--tagging-controller-enable-batching",
+        "--logging-format=json",
+    ];
+    let controller = lab.quick().args(official).spawn().await?;
+    lab.follows(&instance).await?;
+    assert!(controller.log().starts_with('{'), "{}", controller.log());
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_charts_own_arguments_start() -> Result<()> {
     let lab = lab(Kind::Aws).await?;
     let instance = lab.join("a").await?;

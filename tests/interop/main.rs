@@ -1,6 +1,7 @@
 //! nodeaddr, and its simulators, against software that others wrote. Start these with `tests/interop/run`.
 
 mod discovery;
+mod flags;
 mod metadata_mock;
 mod moto;
 mod openstack;
