@@ -4,8 +4,6 @@
 pub mod aws;
 #[path = "../../providers/core/src/config/mod.rs"]
 pub mod config;
-#[path = "../../providers/core/src/duration.rs"]
-pub mod duration;
 #[path = "../../providers/core/src/error.rs"]
 pub mod error;
 #[path = "../../providers/gce/src/provider_id.rs"]
@@ -14,5 +12,3 @@ pub mod gce;
 pub mod node_ip;
 #[path = "../../providers/openstack/src/provider_id.rs"]
 pub mod openstack;
-
-use error::plain_text;

@@ -26,7 +26,7 @@ fn read(bytes: &[u8]) -> Option<String> {
     let mut values = String::new();
     for section in config.subsections("Pool").into_iter().chain([config.section("Global")]) {
         let cidrs = section.parsed_list("cidr", str::parse::<ipnet::IpNet>);
-        let scalars = (section.string("region"), section.flag("multizone"), section.duration("timeout"));
+        let scalars = (section.string("region"), section.flag("multizone"));
         values += &format!("{:?}", (section.subsection(), scalars, section.list("name"), cidrs));
         section.secret("password");
         if !section.subsection().is_empty() {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use crate::config::Section;
+
 /// Longer than any period makes sense, and short enough never to overflow a clock.
 const MAX: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-const UNITS: [(&str, f64); 8] =
-    [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9)];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected a duration with its unit, such as 30s or 1m30s")]
@@ -13,23 +13,18 @@ pub struct InvalidDuration;
 
 /// Parses a duration that is not negative.
 pub fn parse(text: &str) -> Result<Duration, InvalidDuration> {
-    let mut rest = text.strip_prefix('+').unwrap_or(text);
-    if rest == "0" {
-        return Ok(Duration::ZERO);
+    let parsed: kube_core::Duration = text.parse().map_err(|_| InvalidDuration)?;
+    // The library reads an empty text as zero, where Go refuses it.
+    let has_number = text.contains(|c: char| c.is_ascii_digit());
+    if !has_number || parsed.is_negative() || Duration::from(parsed) > MAX {
+        return Err(InvalidDuration);
     }
-    let in_number = |c: char| c.is_ascii_digit() || c == '.';
-    let mut nanos = 0.0;
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !in_number(c)).ok_or(InvalidDuration)?);
-        let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
-        let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(InvalidDuration)?;
-        nanos += number.parse::<f64>().map_err(|_| InvalidDuration)? * scale;
-        rest = tail;
-        if rest.is_empty() {
-            return Some(Duration::from_nanos(nanos.round() as u64))
-                .filter(|total| *total <= MAX)
-                .ok_or(InvalidDuration);
-        }
+    Ok(parsed.into())
+}
+
+impl Section<'_> {
+    pub fn duration(&self, key: &'static str) -> Option<Duration> {
+        self.parsed(key, parse)
     }
 }
 
@@ -39,10 +34,20 @@ mod tests {
 
     #[test]
     fn follows_go() {
-        for (text, millis) in [("90s", 90_000), ("1m30s", 90_000), ("1.5h", 5_400_000), ("250ms", 250), ("0", 0)] {
+        for (text, millis) in [
+            ("90s", 90_000),
+            ("1m30s", 90_000),
+            ("30s1m", 90_000),
+            ("1.5h", 5_400_000),
+            ("250ms", 250),
+            ("300ms", 300),
+            ("+.5s", 500),
+            ("2000µs", 2),
+            ("0", 0),
+        ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
-        for text in ["", "90", "s", "-1s", "1d", "1m30", "1 s", "99999999999h", "1..2s"] {
+        for text in ["", "+", "90", "s", "-1s", "1d", "1m30", "1 s", "99999999999h", "1..2s"] {
             assert_eq!(parse(text), Err(InvalidDuration), "{text}");
         }
     }

@@ -22,11 +22,22 @@ fn distance(a: &str, b: &str) -> usize {
     strsim::damerau_levenshtein(&bare(a), &bare(b))
 }
 
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    known.into_iter().min_by_key(|known| distance(name, known))
+pub fn is_among(name: &str, known: &[&str]) -> bool {
+    known.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// The known name that `name` is a slip of the finger away from.
 pub fn near_miss<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    nearest(name, known).filter(|known| distance(name, known) <= if known.len() < 8 { 1 } else { 2 })
+    let nearest = known.into_iter().min_by_key(|known| distance(name, known))?;
+    let slips = if nearest.len() < 8 { 1 } else { 2 };
+    (distance(name, nearest) <= slips).then_some(nearest)
+}
+
+/// The one of `keys` that `key` stands for. A key that stands for none must not be shown: a secret
+/// on a line of its own reads as a key.
+pub fn meant_key(key: &str, keys: &[&'static str]) -> Option<&'static str> {
+    match alias(key) {
+        Some(alias) if keys.contains(&alias) => Some(alias),
+        _ => near_miss(key, keys.iter().copied()),
+    }
 }

@@ -1,12 +1,14 @@
 //! Typed reads of one section's keys.
 
-use std::{fmt::Display, time::Duration};
+use std::fmt::Display;
 
 use secrecy::SecretString;
 
 use super::{
-    Config, Finding, hints,
-    syntax::{Block, Entry},
+    finding::Finding,
+    hints,
+    notes::{Findings, Notes},
+    syntax::{Block, Document, Entry},
 };
 
 /// One item of a list.
@@ -16,18 +18,22 @@ pub struct Item<'a> {
     pub line: usize,
 }
 
-/// A section. A bad value is reported to the [`Config`], and reads as absent.
+/// A section. A bad value is reported to the [`Config`](super::Config), and reads as absent.
 pub struct Section<'a> {
-    config: &'a Config,
+    notes: &'a Notes,
     name: &'static str,
     subsection: Option<&'a str>,
     blocks: Vec<&'a Block>,
 }
 
 impl<'a> Section<'a> {
-    pub(super) fn new(config: &'a Config, name: &'static str, subsection: Option<&'a str>) -> Self {
-        let mine = |block: &&Block| block.name.eq_ignore_ascii_case(name) && block.subsection.as_deref() == subsection;
-        Self { config, name, subsection, blocks: config.document.blocks.iter().filter(mine).collect() }
+    pub(super) fn new(
+        document: &'a Document,
+        notes: &'a Notes,
+        name: &'static str,
+        subsection: Option<&'a str>,
+    ) -> Self {
+        Self { notes, name, subsection, blocks: document.blocks_of(name, subsection) }
     }
 
     pub fn subsection(&self) -> &'a str {
@@ -40,7 +46,7 @@ impl<'a> Section<'a> {
 
     /// The last value of `key`, unless it is empty.
     pub fn string(&self, key: &'static str) -> Option<&'a str> {
-        let entry = self.entries(key).last()?;
+        let entry = self.last_entry(key)?;
         let Some(value) = entry.value.as_deref() else {
             self.error(key, "it has no value; write `key = value`");
             return None;
@@ -52,7 +58,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn secret(&self, key: &'static str) -> Option<SecretString> {
-        if self.entries(key).last().is_some_and(|entry| entry.cut_short) {
+        if self.last_entry(key).is_some_and(|entry| entry.cut_short) {
             self.warn(
                 key,
                 "it is cut short at an unquoted `#` or `;`, which starts a comment; put the value in double quotes",
@@ -65,12 +71,8 @@ impl<'a> Section<'a> {
         parse(self.string(key)?).map_err(|why| self.error(key, why)).ok()
     }
 
-    pub fn duration(&self, key: &'static str) -> Option<Duration> {
-        self.parsed(key, crate::duration::parse)
-    }
-
     pub fn flag(&self, key: &'static str) -> bool {
-        let Some(entry) = self.entries(key).last() else { return false };
+        let Some(entry) = self.last_entry(key) else { return false };
         match entry.value.as_deref().map(str::to_ascii_lowercase).as_deref() {
             None | Some("true" | "yes" | "on" | "1") => true,
             Some("false" | "no" | "off" | "0") => false,
@@ -101,12 +103,8 @@ impl<'a> Section<'a> {
             for word in item.value.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty()) {
                 match parse(word) {
                     Ok(value) => parsed.push(value),
-                    Err(why) => self
-                        .config
-                        .report
-                        .borrow_mut()
-                        .errors
-                        .push(Finding::at(item.line, format!("{key}: `{word}` {why}"))),
+                    Err(_) if self.notes.errors.is_closed_to(Some(item.line)) => {}
+                    Err(why) => self.notes.errors.add(Finding::at(item.line, format!("{key}: `{word}` {why}"))),
                 }
             }
         }
@@ -114,56 +112,62 @@ impl<'a> Section<'a> {
     }
 
     pub fn error(&self, key: &'static str, message: impl Display) {
-        let finding = self.finding(key, message);
-        self.config.report.borrow_mut().errors.push(finding);
+        self.report(&self.notes.errors, key, message);
     }
 
     pub fn warn(&self, key: &'static str, message: impl Display) {
-        let finding = self.finding(key, message);
-        self.config.report.borrow_mut().warnings.push(finding);
+        self.report(&self.notes.warnings, key, message);
     }
 
     pub fn warn_item(&self, key: &str, item: Item<'_>, message: impl Display) {
-        self.config.report.borrow_mut().warnings.push(Finding::at(item.line, format!("{key}: {message}")));
+        self.notes.warnings.add(Finding::at(item.line, format!("{key}: {message}")));
     }
 
     /// Gives a notice for each of `keys` that is present. `when` completes "it has no effect".
     pub fn without_effect(&self, keys: &[&'static str], when: &str) {
-        for key in keys.iter().filter(|key| self.entries(key).next().is_some()) {
-            let finding = self.finding(key, format!("it has no effect {when}"));
-            self.config.report.borrow_mut().notices.push(finding);
+        for key in keys.iter().filter(|key| self.last_entry(key).is_some()) {
+            self.report(&self.notes.notices, key, format!("it has no effect {when}"));
         }
     }
 
     /// Makes every key that was not asked for so far an error. For nodeaddr's own sections.
     pub fn refuse_other_keys(&self) {
-        let asked = self.config.asked.borrow();
-        let known =
-            || asked.iter().filter(|(section, key)| *section == self.name && !key.is_empty()).map(|(_, key)| *key);
+        let keys = self.notes.keys_of(self.name);
         for entry in self.blocks.iter().flat_map(|block| &block.entries) {
-            if !known().any(|key| key.eq_ignore_ascii_case(&entry.key)) {
-                let meant = hints::nearest(&entry.key, known()).unwrap_or_default();
-                let message = format!("[{}] has no key `{}`; did you mean `{meant}`?", self.name, entry.key);
-                self.config.report.borrow_mut().errors.push(Finding::at(entry.line, message));
+            if self.notes.errors.is_closed_to(Some(entry.line)) {
+                return;
             }
+            if hints::is_among(&entry.key, &keys) {
+                continue;
+            }
+            let message = match hints::meant_key(&entry.key, &keys) {
+                Some(meant) => format!("[{}] has no key `{}`; did you mean `{meant}`?", self.name, entry.key),
+                None => format!("[{}] has no such key; its keys are {}", self.name, keys.join(", ")),
+            };
+            self.notes.errors.add(Finding::at(entry.line, message));
         }
     }
 
-    fn entries(&self, key: &'static str) -> impl Iterator<Item = &'a Entry> {
-        self.config.asked.borrow_mut().insert((self.name, key));
+    fn entries(&self, key: &'static str) -> impl DoubleEndedIterator<Item = &'a Entry> {
+        self.notes.ask(self.name, key);
         self.blocks.iter().flat_map(|block| &block.entries).filter(move |entry| entry.key.eq_ignore_ascii_case(key))
     }
 
+    fn last_entry(&self, key: &'static str) -> Option<&'a Entry> {
+        self.entries(key).next_back()
+    }
+
     /// Points at the key's line, or else at the section's. An empty key means the section itself.
-    fn finding(&self, key: &'static str, message: impl Display) -> Finding {
-        if let Some(entry) = self.entries(key).last() {
-            return Finding::at(entry.line, format!("{key}: {message}"));
+    fn report(&self, findings: &Findings, key: &'static str, message: impl Display) {
+        if let Some(entry) = self.last_entry(key) {
+            return findings.add(Finding::at(entry.line, format!("{key}: {message}")));
+        }
+        let line = self.blocks.first().map(|block| block.line);
+        if findings.is_closed_to(line) {
+            return;
         }
         let subsection = self.subsection.map(|name| format!(" \"{name}\"")).unwrap_or_default();
         let subject = format!("[{}{subsection}] {key}", self.name);
-        Finding {
-            line: self.blocks.first().map(|block| block.line),
-            ..Finding::general(format!("{}: {message}", subject.trim_end()))
-        }
+        findings.add(Finding { line, ..Finding::general(format!("{}: {message}", subject.trim_end())) });
     }
 }

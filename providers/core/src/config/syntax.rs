@@ -2,12 +2,16 @@
 //!
 //! No error quotes a value or an unreadable line: either may be a secret.
 
-use super::{Finding, text};
+use std::collections::HashMap;
+
+use super::{finding::Finding, hints, text};
 
 /// A parsed file. It has no `Debug`, as it holds secrets.
 #[derive(Default)]
 pub struct Document {
     pub(super) blocks: Vec<Block>,
+    /// Where each section's blocks are, by its name in lower case and its subsection.
+    index: HashMap<(String, Option<String>), Vec<usize>>,
 }
 
 /// One header and the entries under it.
@@ -33,8 +37,32 @@ impl Document {
         Self::parse_text(&text).map_err(|error| text::recognize(&text).map_or(error, Finding::general))
     }
 
+    /// The name and the line of each header, in file order.
+    pub fn sections(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.blocks.iter().map(|block| (block.name.as_str(), block.line))
+    }
+
+    /// Puts `other` after this document, with each of its lines raised by `line_offset`.
+    pub fn append(&mut self, other: Document, line_offset: usize) {
+        for mut block in other.blocks {
+            block.line += line_offset;
+            for entry in &mut block.entries {
+                entry.line += line_offset;
+            }
+            let key = index_key(&block.name, block.subsection.as_deref());
+            self.index.entry(key).or_default().push(self.blocks.len());
+            self.blocks.push(block);
+        }
+    }
+
+    pub(super) fn blocks_of(&self, name: &str, subsection: Option<&str>) -> Vec<&Block> {
+        let positions = self.index.get(&index_key(name, subsection));
+        positions.into_iter().flatten().map(|&position| &self.blocks[position]).collect()
+    }
+
     fn parse_text(text: &str) -> Result<Self, Finding> {
         let mut blocks: Vec<Block> = Vec::new();
+        let mut index: HashMap<_, Vec<usize>> = HashMap::new();
         let mut lines = text.lines().zip(1..);
         while let Some((content, line)) = lines.next() {
             let content = content.trim_start();
@@ -43,6 +71,7 @@ impl Document {
             }
             if let Some(header) = content.strip_prefix('[') {
                 let (name, subsection) = parse_header(header).map_err(|why| Finding::at(line, why))?;
+                index.entry(index_key(name, subsection.as_deref())).or_default().push(blocks.len());
                 blocks.push(Block { name: name.into(), subsection, line, entries: Vec::new() });
                 continue;
             }
@@ -63,8 +92,12 @@ impl Document {
             };
             block.entries.push(Entry { key: key.into(), value, line, cut_short });
         }
-        Ok(Self { blocks })
+        Ok(Self { blocks, index })
     }
+}
+
+fn index_key(name: &str, subsection: Option<&str>) -> (String, Option<String>) {
+    (name.to_ascii_lowercase(), subsection.map(str::to_owned))
 }
 
 fn is_blank(text: &str) -> bool {
@@ -81,15 +114,24 @@ fn split_name(text: &str) -> (&str, &str) {
 }
 
 fn describe_bad_key(content: &str) -> String {
-    let key = content.split_once('=').map_or("", |(key, _)| key.trim_end());
-    if key.len() <= 40 && key.contains('_') && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_') {
+    if let Some(key) = key_with_underscore(content) {
         let dashed = key.replace('_', "-");
-        format!("the key `{key}` has an underscore; write `{}`", super::hints::alias(&dashed).unwrap_or(&dashed))
+        format!("the key `{key}` has an underscore; write `{}`", hints::alias(&dashed).unwrap_or(&dashed))
     } else if split_name(content).1.starts_with(':') {
         "a colon follows the key; write `key = value`".into()
     } else {
         "expected `key = value` or `[Section]`; a key has only letters, digits and `-`".into()
     }
+}
+
+/// The key of a line such as `auth_url = x`. A token has mixed case, and nothing but padding after its `=`.
+fn key_with_underscore(content: &str) -> Option<&str> {
+    let (key, value) = content.split_once('=')?;
+    let key = key.trim_end();
+    let has_value = !value.trim_start_matches('=').trim().is_empty();
+    let only = |is_letter: fn(&char) -> bool| key.chars().all(|c| is_letter(&c) || c == '_');
+    let has_one_case = only(char::is_ascii_lowercase) || only(char::is_ascii_uppercase);
+    (key.len() <= 40 && key.contains('_') && has_one_case && has_value).then_some(key)
 }
 
 fn parse_header(header: &str) -> Result<(&str, Option<String>), &'static str> {

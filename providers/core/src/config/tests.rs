@@ -1,4 +1,4 @@
-use super::*;
+use super::{finding::Finding, notes::MAX_FINDINGS, reader::Config, syntax::Document};
 
 fn config(text: &str) -> Config {
     Config::new(Document::parse(text.as_bytes()).unwrap())
@@ -66,16 +66,73 @@ fn lists_and_booleans() {
 fn files_as_people_save_them() {
     let text = "[Global]\r\n\tRegion = nörth ; here\r\n";
     let utf16 = |unit: fn(u16) -> [u8; 2], mark: &str| format!("{mark}{text}").encode_utf16().flat_map(unit).collect();
-    let forms: [Vec<u8>; 5] = [
+    let forms: [Vec<u8>; 4] = [
         format!("\u{feff}{text}").into(),
         text.replace('\n', "").into(),
         utf16(u16::to_le_bytes, "\u{feff}"),
         utf16(u16::to_be_bytes, "\u{feff}"),
-        utf16(u16::to_le_bytes, ""),
     ];
     for bytes in forms {
         assert_eq!(Config::new(Document::parse(&bytes).unwrap()).section("global").string("region"), Some("nörth"));
     }
+}
+
+#[test]
+fn a_file_that_cannot_be_decoded_gets_its_line_and_cause() {
+    let error = |bytes: &[u8]| Document::parse(bytes).err().unwrap().to_string();
+    assert_eq!(error(b"[Global]\nregion = n\xf6rth\n"), "line 2: the text is not UTF-8; save the file as UTF-8");
+    assert!(error(b"[\0s\0]\0\n\0k\0=\0\xf6\0").contains("UTF-16 without a byte-order mark"));
+    assert!(error(b"\xff\xfe[\0s\0]").contains("not UTF-16LE"));
+}
+
+#[test]
+fn a_secret_on_a_line_of_its_own_is_never_shown() {
+    for secret in ["hunter2", "hunter-two", "hunterQm9v==", "hunter=2", "hunter_Two=x", "hunter_two=", "hunter_2"] {
+        let shown = match Document::parse(format!("[Own]\n{secret}\n[Global]\npassword =\n{secret}\n").as_bytes()) {
+            Err(error) => error.to_string(),
+            Ok(document) => {
+                let config = Config::new(document);
+                config.section("Global").secret("password");
+                config.section("Own").flag("known");
+                config.section("Own").refuse_other_keys();
+                let report = config.finish();
+                assert_eq!(report.errors, [Finding::at(2, "[Own] has no such key; its keys are known")]);
+                format!("{report:?}")
+            }
+        };
+        assert!(!shown.contains("hunter"), "{shown}");
+    }
+}
+
+#[test]
+fn findings_are_bounded_and_the_first_lines_are_kept() {
+    let headers: String = (0..50_000).map(|n| format!("[Pool \"{n}\"]\nk{n}\n")).collect();
+    let config = config(&headers);
+    let pools = config.subsections("Pool");
+    assert_eq!(pools.len(), 50_000);
+    for pool in pools {
+        pool.refuse_other_keys();
+        pool.error("selector", "it is required");
+    }
+    let errors = config.finish().errors;
+    let lines: Vec<_> = errors.iter().filter_map(|error| error.line).collect();
+    assert_eq!(lines, Vec::from_iter(1..=MAX_FINDINGS));
+    assert_eq!(errors[MAX_FINDINGS..], [Finding::general("there are more than these 100")]);
+}
+
+#[test]
+fn each_header_is_listed_with_its_line() {
+    let document = Document::parse(b"[a]\nk = v\n[B \"x\"]\n[a]").unwrap();
+    assert_eq!(Vec::from_iter(document.sections()), [("a", 1), ("B", 3), ("a", 4)]);
+}
+
+#[test]
+fn an_appended_document_is_read_last() {
+    let mut document = Document::parse(b"[a]\nk = first").unwrap();
+    document.append(Document::parse(b"[A]\nk = second").unwrap(), 100);
+    let config = Config::new(document);
+    assert_eq!(config.section("a").list("k").iter().map(|item| item.line).collect::<Vec<_>>(), [2, 102]);
+    assert_eq!(config.section("a").string("k"), Some("second"));
 }
 
 #[test]

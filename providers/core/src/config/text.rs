@@ -2,40 +2,27 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::Finding;
+use super::finding::Finding;
 
-/// Decodes UTF-8 or UTF-16, with or without a byte-order mark.
+/// Decodes UTF-8, or UTF-16 that has its byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, Finding> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [1..=255, 0, 1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0, 1..=255, 0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let valid = &bytes[..error.utf8_error().valid_up_to()];
-            Finding::at(line_after(valid), "the text is not UTF-8; save the file as UTF-8")
-        })?,
-    };
-    if let Some(index) = text.find('\0') {
-        return Err(Finding::at(
-            line_after(&text.as_bytes()[..index]),
-            "the text has a NUL byte; save the file as plain UTF-8",
-        ));
-    }
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
+    // Joined or converted files can have a second mark.
     let text = text.trim_start_matches('\u{feff}');
-    Ok(if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") })
+    let text = if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") };
+    if text.contains('\0') {
+        let why = "the text has a NUL byte, as UTF-16 without a byte-order mark has; save the file as UTF-8";
+        return Err(Finding::at(first_line_with(&text, '\0'), why));
+    }
+    if malformed {
+        let why = format!("the text is not {}; save the file as UTF-8", encoding.name());
+        return Err(Finding::at(first_line_with(&text, char::REPLACEMENT_CHARACTER), why));
+    }
+    Ok(text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Finding> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok()
-        .filter(|_| odd.is_empty())
-        .ok_or_else(|| Finding::general("the UTF-16 text is damaged; save the file as UTF-8"))
-}
-
-fn line_after(bytes: &[u8]) -> usize {
-    1 + bytes.iter().filter(|byte| **byte == b'\n').count()
+fn first_line_with(text: &str, wanted: char) -> usize {
+    1 + text.lines().take_while(|line| !line.contains(wanted)).count()
 }
 
 /// Names the other kind of file that `text` is, with the fix. Asked only after a syntax error.

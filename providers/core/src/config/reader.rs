@@ -1,0 +1,104 @@
+//! Reading a document section by section, and pointing out near misses of what was read.
+
+use std::collections::HashSet;
+
+use super::{
+    finding::{Finding, Report},
+    hints,
+    notes::Notes,
+    section::Section,
+    syntax::Document,
+};
+
+/// Comparing a name with all known ones is slow, and no real file has this many unknown names.
+const MAX_NAMES_COMPARED: usize = 500;
+
+/// A document being read. It notes which keys are asked for, to recognize near misses of them.
+pub struct Config {
+    document: Document,
+    notes: Notes,
+}
+
+/// A section that was asked for, with its keys.
+struct Known {
+    section: &'static str,
+    keys: Vec<&'static str>,
+}
+
+impl Config {
+    pub fn new(document: Document) -> Self {
+        Self { document, notes: Notes::default() }
+    }
+
+    /// All `[name]` blocks, merged in file order.
+    pub fn section(&self, name: &'static str) -> Section<'_> {
+        Section::new(&self.document, &self.notes, name, None)
+    }
+
+    /// Each `[name "subsection"]`, in order of first appearance.
+    pub fn subsections(&self, name: &'static str) -> Vec<Section<'_>> {
+        self.notes.ask(name, "");
+        let mut seen = HashSet::new();
+        let mut sections = Vec::new();
+        for block in self.document.blocks.iter().filter(|block| block.name.eq_ignore_ascii_case(name)) {
+            if let Some(subsection) = block.subsection.as_deref()
+                && seen.insert(subsection)
+            {
+                sections.push(Section::new(&self.document, &self.notes, name, Some(subsection)));
+            }
+        }
+        sections
+    }
+
+    /// Reports a mistake that belongs to no line.
+    pub fn error(&self, message: impl AsRef<str>) {
+        self.notes.errors.add(Finding::general(message));
+    }
+
+    pub fn finish(self) -> Report {
+        self.warn_of_near_misses();
+        let Notes { errors, warnings, notices, .. } = self.notes;
+        Report { errors: errors.into_list(), warnings: warnings.into_list(), notices: notices.into_list() }
+    }
+
+    fn warn_of_near_misses(&self) {
+        let sections = self.notes.sections();
+        let known: Vec<_> =
+            sections.iter().map(|&section| Known { section, keys: self.notes.keys_of(section) }).collect();
+        let mut compared = 0;
+        for block in &self.document.blocks {
+            if compared >= MAX_NAMES_COMPARED {
+                return;
+            }
+            let same_section = known.iter().filter(|known| known.section.eq_ignore_ascii_case(&block.name));
+            let lists: Vec<_> = same_section.map(|known| known.keys.as_slice()).collect();
+            if lists.is_empty() {
+                compared += 1;
+                if let Some(meant) = hints::near_miss(&block.name, sections.iter().copied()) {
+                    let message = format!("the section [{}] is ignored; did you mean [{meant}]?", block.name);
+                    self.notes.warnings.add(Finding::at(block.line, message));
+                }
+                continue;
+            }
+            let keys = lists.concat();
+            let unknown = block.entries.iter().filter(|entry| !hints::is_among(&entry.key, &keys));
+            for entry in unknown.take(MAX_NAMES_COMPARED - compared) {
+                compared += 1;
+                if !self.notes.errors.has_line(entry.line)
+                    && let Some(message) = describe_ignored(&entry.key, &block.name, &keys, &known)
+                {
+                    self.notes.warnings.add(Finding::at(entry.line, message));
+                }
+            }
+        }
+    }
+}
+
+/// A warning for an unknown key of `section`, if it seems to be meant for nodeaddr.
+fn describe_ignored(key: &str, section: &str, keys: &[&'static str], known: &[Known]) -> Option<String> {
+    if let Some(home) = known.iter().find(|known| hints::is_among(key, &known.keys)) {
+        return Some(format!("`{key}` is ignored in [{section}]; it belongs in [{}]", home.section));
+    }
+    let meant = hints::meant_key(key, keys)?;
+    Some(format!("`{key}` is ignored; did you mean `{meant}`?"))
+}
