@@ -272,4 +272,84 @@ mod tests {
         sleep(Duration::from_secs(1)).await;
         assert_eq!(calls.run("read", async { Ok(()) }).await, Ok(()));
     }
+
+    /// A call that the cloud answers after `seconds`. Returns whether it passed, and after how many seconds.
+    async fn taking(calls: &Calls, seconds: u64) -> (bool, u64) {
+        let started = Instant::now();
+        let call = async {
+            sleep(Duration::from_secs(seconds)).await;
+            Ok(())
+        };
+        (calls.run("read", call).await.is_ok(), started.elapsed().as_secs())
+    }
+
+    const NEVER: u64 = 100_000;
+
+    fn growing() -> Calls {
+        Calls::with_growing_deadline(100.0, Box::new(|_, _, _| ()))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unconfigured_deadline_grows_for_a_slow_cloud_and_comes_back() {
+        for slow in [12, 55] {
+            let calls = growing();
+            assert_eq!(taking(&calls, slow).await, (false, 10));
+            assert_eq!(taking(&calls, slow).await, (true, slow));
+            assert_eq!(taking(&calls, 0).await, (true, 0));
+            assert_eq!(join(taking(&calls, slow), taking(&calls, slow)).await, ((true, slow), (true, slow)));
+            sleep(Duration::from_secs(300)).await;
+            assert_eq!(taking(&calls, 0).await, (true, 0));
+            assert_eq!(taking(&calls, NEVER).await, (false, 10));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_outage_holds_one_call_for_a_minute_and_only_now_and_then() {
+        let calls = growing();
+        assert_eq!(taking(&calls, NEVER).await, (false, 10));
+        assert_eq!(join(taking(&calls, NEVER), taking(&calls, NEVER)).await, ((false, 60), (false, 10)));
+        for _ in 0..12 {
+            assert_eq!(taking(&calls, NEVER).await, (false, 10));
+        }
+        assert_eq!(taking(&calls, 30).await, (true, 30));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_hung_call_gets_no_more_time_while_others_are_answered() {
+        let calls = growing();
+        assert_eq!(taking(&calls, NEVER).await, (false, 10));
+        assert_eq!(join(taking(&calls, NEVER), taking(&calls, 1)).await, ((false, 10), (true, 1)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_login_inside_a_call_gets_its_time_too() {
+        let calls = growing();
+        let slow = || async {
+            sleep(Duration::from_secs(12)).await;
+            Ok(())
+        };
+        let read = async || calls.run("read", calls.run_now("login", slow())).await;
+        assert!(read().await.unwrap_err().message.contains("--cloud-timeout"));
+        assert_eq!(read().await, Ok(()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_configured_deadline_never_grows() {
+        let calls = calls(100.0);
+        for _ in 0..3 {
+            assert_eq!(taking(&calls, 12).await, (false, 10));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn closing_ends_running_queued_and_later_calls() {
+        let calls = calls(0.1);
+        let close = async {
+            sleep(Duration::from_secs(1)).await;
+            calls.urgent().close();
+        };
+        let (ended, ()) = join(join_all((0..10).map(|_| taking(&calls, 5))), close).await;
+        assert_eq!(ended, [(false, 1); 10]);
+        assert!(calls.run_now::<()>("login", async { panic!("it was sent") }).await.is_err());
+    }
 }

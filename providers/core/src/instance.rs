@@ -3,9 +3,10 @@
 use std::{fmt, net::IpAddr, sync::Arc};
 
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 /// A Node address type, in the order in which types are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, IntoStaticStr)]
 pub enum AddressKind {
     InternalIP,
     ExternalIP,
@@ -19,13 +20,7 @@ impl AddressKind {
         [Self::InternalIP, Self::ExternalIP, Self::InternalDNS, Self::Hostname, Self::ExternalDNS];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::InternalIP => "InternalIP",
-            Self::ExternalIP => "ExternalIP",
-            Self::InternalDNS => "InternalDNS",
-            Self::Hostname => "Hostname",
-            Self::ExternalDNS => "ExternalDNS",
-        }
+        self.into()
     }
 
     pub fn is_ip(self) -> bool {

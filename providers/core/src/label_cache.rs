@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::CloudError;
+use crate::error::CloudError;
 
 /// How long a lookup waits for a label, so that it usually lands with the Node's initialization.
 const PATIENCE: Duration = Duration::from_millis(750);
@@ -45,6 +45,7 @@ impl<V: Clone + Default + Send + 'static> LabelCache<V> {
     }
 
     /// Starts one `fetch` for those `keys` that need it, and waits a little for all of them.
+    /// The fetch runs on as a task, which [`Calls::close`](crate::Calls::close) ends.
     /// A key that a successful fetch leaves out gets the default value.
     pub async fn load<F>(&self, keys: &[&str], fetch: impl FnOnce(Vec<String>) -> F)
     where
@@ -112,5 +113,18 @@ mod tests {
         assert_eq!((cache.get("a"), started.elapsed()), (None, PATIENCE));
         sleep(Duration::from_secs(5)).await;
         assert_eq!(cache.get("a"), Some(7));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fetch_ends_when_its_gate_closes() {
+        let calls = crate::calls::Calls::new(1.0, Duration::from_secs(3600), Box::new(|_, _, _| ()));
+        let cache = LabelCache::<u8>::default();
+        let gate = calls.clone();
+        cache.load(&["a"], |_| async move { gate.run("label", std::future::pending()).await }).await;
+        let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+        assert_eq!(tasks(), 1);
+        calls.close();
+        sleep(Duration::from_millis(1)).await;
+        assert_eq!(tasks(), 0);
     }
 }

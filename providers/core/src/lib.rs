@@ -5,6 +5,7 @@
 
 pub mod backoff;
 pub mod batch;
+mod batch_size;
 pub mod calls;
 pub mod config;
 mod deadline;

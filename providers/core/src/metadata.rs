@@ -4,7 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Answers, Calls, Check, CloudError, Instance, Lookup, Match, Query, Resolver};
+use crate::{
+    calls::Calls,
+    error::CloudError,
+    facts::{Facts, Power},
+    instance::{Instance, Match},
+    resolver::{Answers, Check, Lookup, Query, Resolver},
+};
 
 /// Reads the instance that nodeaddr runs on.
 #[async_trait]
@@ -35,7 +41,9 @@ impl<T: LocalInstance> Resolver for MetadataResolver<T> {
                 )),
                 (Ok(instance), _) => Lookup::Found(Arc::new(Instance { matched_by: Match::LocalInstance, ..instance })),
             };
-            answers.send(query, lookup);
+            // The instance that nodeaddr runs on is running.
+            let power = if lookup.instance().is_some() { Power::Running } else { Power::Unknown };
+            answers.send_with(query, lookup, Facts::new(power, ""));
         }
     }
 

@@ -13,7 +13,7 @@ use std::{
 use ipnet::IpNet;
 use parking_lot::Mutex;
 
-use crate::{Family, Resolver, config::Config, static_ips::StaticIps};
+use crate::{config::Config, instance::Family, resolver::Resolver, static_ips::StaticIps};
 
 /// Where addresses come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

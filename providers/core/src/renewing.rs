@@ -2,10 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{sync::Mutex, time::Instant};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
 
-use crate::{CloudError, ErrorKind};
+use crate::error::{CloudError, ErrorKind};
 
+/// How long the caller who renews early waits for that, before going on with the old value.
+const EARLY_RENEWAL_PATIENCE: Duration = Duration::from_secs(3);
 /// Waiting callers share a failure for this long, so a wrong password is not tried by each.
 const FAILURE_SHARED_FOR: Duration = Duration::from_secs(1);
 /// The least time between renewals, even if clocks disagree about the expiry.
@@ -15,6 +18,8 @@ const MAX_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Renewing<T> {
     state: Mutex<State<T>>,
+    /// Held while fetching. Only callers without a usable value wait for it.
+    turn: tokio::sync::Mutex<()>,
 }
 
 struct State<T> {
@@ -30,7 +35,7 @@ struct Held<T> {
 
 impl<T> Default for Renewing<T> {
     fn default() -> Self {
-        Self { state: Mutex::new(State { held: None, failure: None }) }
+        Self { state: Mutex::new(State { held: None, failure: None }), turn: tokio::sync::Mutex::new(()) }
     }
 }
 
@@ -40,25 +45,70 @@ impl<T> Renewing<T> {
     where
         F: Future<Output = Result<(T, Duration), CloudError>>,
     {
-        let mut state = self.state.lock().await;
-        let now = Instant::now();
-        let mut usable = None;
-        if let Some(held) = state.held.as_mut().filter(|held| now < held.expires_at) {
-            if now < held.renew_at {
-                return Ok(held.value.clone());
+        if let Some(value) = self.valid() {
+            let Ok(_turn) = self.turn.try_lock() else { return Ok(value) };
+            if !self.claim_renewal() {
+                return Ok(value);
             }
-            // If this renewal fails or hangs, the old value serves for half of what it has left.
-            held.renew_at = now + (held.expires_at - now) / 2;
-            usable = Some(held.value.clone());
+            if let Ok(Ok(renewed)) = timeout(EARLY_RENEWAL_PATIENCE, self.renew(fetch())).await {
+                return Ok(renewed);
+            }
+            return Ok(value);
         }
-        if let Some((error, _)) = state.failure.as_ref().filter(|(_, at)| now < *at + FAILURE_SHARED_FOR) {
-            return usable.ok_or_else(|| error.clone());
+        let _turn = self.turn.lock().await;
+        if let Some(value) = self.valid() {
+            return Ok(value);
         }
-        match fetch().await {
+        if let Some(error) = self.recent_failure() {
+            return Err(error);
+        }
+        self.renew(fetch()).await
+    }
+
+    /// Drops `refused`, unless another caller has replaced it already.
+    pub async fn discard(&self, refused: &Arc<T>) {
+        self.state.lock().held.take_if(|held| Arc::ptr_eq(&held.value, refused));
+    }
+
+    fn valid(&self) -> Option<Arc<T>> {
+        let state = self.state.lock();
+        let held = state.held.as_ref()?;
+        (Instant::now() < held.expires_at).then(|| held.value.clone())
+    }
+
+    fn recent_failure(&self) -> Option<CloudError> {
+        let state = self.state.lock();
+        let (error, at) = state.failure.as_ref()?;
+        (at.elapsed() < FAILURE_SHARED_FOR).then(|| error.clone())
+    }
+
+    /// Whether an early renewal is due. Should it fail, the old value serves for half of what it has left.
+    fn claim_renewal(&self) -> bool {
+        if self.recent_failure().is_some() {
+            return false;
+        }
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        let Some(held) = state.held.as_mut().filter(|held| held.renew_at <= now) else { return false };
+        held.renew_at = now + (held.expires_at - now) / 2;
+        true
+    }
+
+    async fn renew(
+        &self,
+        fetching: impl Future<Output = Result<(T, Duration), CloudError>>,
+    ) -> Result<Arc<T>, CloudError> {
+        let asked_at = Instant::now();
+        match fetching.await {
             Ok((value, lifetime)) => {
-                let (value, lifetime) = (Arc::new(value), lifetime.clamp(MIN_LIFETIME, MAX_LIFETIME));
-                let held = Held { value: value.clone(), renew_at: now + lifetime * 4 / 5, expires_at: now + lifetime };
-                *state = State { held: Some(held), failure: None };
+                let value = Arc::new(value);
+                let lifetime = lifetime.clamp(MIN_LIFETIME, MAX_LIFETIME);
+                let held = Held {
+                    value: value.clone(),
+                    renew_at: asked_at + lifetime * 4 / 5,
+                    expires_at: asked_at + lifetime,
+                };
+                *self.state.lock() = State { held: Some(held), failure: None };
                 Ok(value)
             }
             Err(mut error) => {
@@ -66,20 +116,16 @@ impl<T> Renewing<T> {
                 if error.kind == ErrorKind::NotFound {
                     error.kind = ErrorKind::Rejected;
                 }
-                state.failure = Some((error.clone(), Instant::now()));
-                usable.ok_or(error)
+                self.state.lock().failure = Some((error.clone(), Instant::now()));
+                Err(error)
             }
         }
-    }
-
-    /// Drops `refused`, unless another caller has replaced it already.
-    pub async fn discard(&self, refused: &Arc<T>) {
-        self.state.lock().await.held.take_if(|held| Arc::ptr_eq(&held.value, refused));
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures::future::{join, join_all, pending};
     use tokio::time::sleep;
 
     use super::*;
@@ -98,5 +144,28 @@ mod tests {
         assert_eq!(*token.get(issue(3)).await.unwrap(), 3);
         sleep(Duration::from_secs(100)).await;
         assert!(token.get(refuse).await.is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_login_that_hangs_holds_up_nobody_while_the_token_is_valid() {
+        let token = Renewing::default();
+        token.get(|| async { Ok((1, Duration::from_secs(1000))) }).await.unwrap();
+        sleep(Duration::from_secs(801)).await;
+        let started = Instant::now();
+        let get = async || (*token.get(pending).await.unwrap(), started.elapsed());
+        let (renewer, other) = join(get(), get()).await;
+        assert_eq!(renewer, (1, EARLY_RENEWAL_PATIENCE));
+        assert_eq!(other, (1, Duration::ZERO));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn callers_without_a_token_share_one_slow_login() {
+        let token = Renewing::default();
+        let slow = |n: u8| async move {
+            sleep(Duration::from_secs(8)).await;
+            Ok((n, Duration::from_secs(100)))
+        };
+        let tokens = join_all((1..=3).map(|n| token.get(move || slow(n)))).await;
+        assert_eq!(tokens, [1, 1, 1].map(|n| Ok(Arc::new(n))));
     }
 }

@@ -4,7 +4,12 @@ use std::{net::IpAddr, sync::Arc};
 
 use async_trait::async_trait;
 
-use crate::{Calls, CloudError, ErrorKind, Facts, Instance, Match};
+use crate::{
+    calls::Calls,
+    error::{CloudError, ErrorKind, plain_text},
+    facts::Facts,
+    instance::{Instance, Match},
+};
 
 /// What is known of a Node that can lead to its instance.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -84,7 +89,7 @@ impl Lookup {
     }
 
     pub fn out_of_scope(why: impl ToString) -> Self {
-        Self::OutOfScope(crate::plain_text(&why.to_string(), 400))
+        Self::OutOfScope(plain_text(&why.to_string(), 400))
     }
 }
 
