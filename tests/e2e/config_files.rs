@@ -45,12 +45,26 @@ async fn a_bad_file_stops_start_up_with_the_line_and_the_fix() -> Result<()> {
         (format!("clouds:\n  lab:\n    auth:\n      password: {SECRET}\n"), &["YAML"]),
         (format!("export OS_AUTH_URL={url}\nexport OS_PASSWORD={SECRET}\n"), &["openrc"]),
         ("W0dsb2JhbF0KcmVnaW9uID0gbm9ydGgtMQo=\n".to_owned(), &["base64"]),
+        (format!("{login}tenant-id = 1\n[NodeAddresses]\n{SECRET}\n"), &["line 8", "exclude-cidr"]),
         (login.clone() + &"; padding\n".repeat(110_000), &["1 MiB"]),
     ] {
         let output = lab.quick().config_file(file).run(&[]).await?;
         assert_eq!(output.code, 1, "{output}");
         assert_mentions(&output.stderr, expected);
         assert!(!output.stderr.contains(SECRET), "{output}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_megabyte_of_mistakes_gets_a_bounded_report() -> Result<()> {
+    let lab = lab(Kind::Aws).await?;
+    let pools: String = (0..40_000).map(|n| format!("[StaticIPPool \"{n}\"]\n")).collect();
+    let keys: String = (0..120_000).map(|n| format!("k{n}\n")).collect();
+    for mistakes in [pools, format!("[NodeAddresses]\n{keys}")] {
+        let output = lab.quick().config(&mistakes).as_admin().run(&["check"]).await?;
+        assert_eq!(output.code, 1);
+        assert!(output.stdout.lines().count() < 300, "{} lines", output.stdout.lines().count());
     }
     Ok(())
 }

@@ -18,6 +18,8 @@ fn trace(login: Login) -> Option<&'static str> {
         Login::AssumeRole => "AssumeRole",
         Login::WebIdentity => "AssumeRoleWithWebIdentity",
         Login::InstanceProfile => "InstanceProfile",
+        Login::Sso => "GetRoleCredentials",
+        Login::Console => "CreateOAuth2Token",
         Login::Password | Login::CloudsYaml => "password",
         Login::ApplicationCredential | Login::ApplicationCredentialName => "application_credential",
         Login::Trust => "trust",

@@ -1,5 +1,7 @@
 //! The keys of the AWS cloud-config, read as the official controller reads them.
 
+use std::collections::HashSet;
+
 use nodeaddr_core::{AddressDefaults, Context, Family, Source, config::Section, http};
 use regex_lite::Regex;
 use url::Url;
@@ -9,7 +11,7 @@ use crate::provider_id::region_of;
 const DEFAULT_TOPOLOGY_TYPES: &str = "^(hpc|trn|p)[0-9]";
 
 pub struct Settings {
-    /// `None` means: ask the instance metadata service.
+    /// `None` means: ask the instance metadata service, then the environment.
     pub region: Option<String>,
     pub cluster_id: Option<String>,
     pub role: Option<Role>,
@@ -48,7 +50,8 @@ pub fn read(context: &Context<'_>) -> (Settings, AddressDefaults) {
     if zone.is_some() && region.is_some() && zone != region {
         global.warn("Region", "it is ignored, because Zone names another region");
     }
-    let (cluster_id, legacy) = (global.string("KubernetesClusterID"), global.string("KubernetesClusterTag"));
+    let cluster_id = global.string("KubernetesClusterID");
+    let legacy = global.string("KubernetesClusterTag");
     if cluster_id.is_some() && legacy.is_some() && cluster_id != legacy {
         global.error("KubernetesClusterTag", "it differs from KubernetesClusterID; remove one of them");
     }
@@ -56,7 +59,8 @@ pub fn read(context: &Context<'_>) -> (Settings, AddressDefaults) {
     let source_arn = global.parsed("SourceARN", |arn| account_of(arn).map(|_| arn.to_owned()));
     let role =
         global.parsed("RoleARN", |arn| account_of(arn).map(|account| Role { arn: arn.into(), account, source_arn }));
-    let (vpc, subnet) = (global.string("VPC"), global.string("SubnetID"));
+    let vpc = global.string("VPC");
+    let subnet = global.string("SubnetID");
     let pattern = global.parsed("SupportedTopologyInstanceTypePattern", Regex::new);
     if context.source == Source::Metadata {
         global.without_effect(
@@ -104,19 +108,21 @@ fn families(global: &Section<'_>) -> Vec<Family> {
 }
 
 fn overrides(context: &Context<'_>) -> Vec<ServiceOverride> {
-    let mut overrides: Vec<ServiceOverride> = Vec::new();
+    let mut overrides = Vec::new();
+    let mut seen = HashSet::new();
     for section in context.config.subsections("ServiceOverride") {
         let [service, region, _, signing_region] = ["Service", "Region", "URL", "SigningRegion"].map(|key| {
             let value = section.string(key).map(str::trim);
             value.ok_or_else(|| section.error(key, "it is required")).ok()
         });
-        let (url, signing_name) = (section.parsed("URL", http::parse_endpoint), section.string("SigningName"));
+        let url = section.parsed("URL", http::parse_endpoint);
+        let signing_name = section.string("SigningName");
         let (Some(service), Some(region), Some(url), Some(signing_region)) = (service, region, url, signing_region)
         else {
             continue;
         };
         let service = service.to_lowercase();
-        if overrides.iter().any(|other| other.service == service && other.region == region) {
+        if !seen.insert((service.clone(), region)) {
             section.error("Service", "this service and region are overridden twice; remove one section");
         }
         let signing_name = signing_name.map(str::to_owned);

@@ -9,14 +9,14 @@ use nodeaddr_core::{
     static_ips::{Intent, Reserved, StaticIps},
 };
 
-use crate::{errors::classify, session::Aws};
+use crate::{aws::Aws, errors::classify};
 
 pub struct ElasticIps(pub Arc<Aws>);
 
 impl ElasticIps {
     async fn associate(&self, allocation: &str, slot: &str, dry_run: bool, calls: &Calls) -> Result<(), CloudError> {
         let (interface, private_ip) = slot.split_once('/').unwrap_or((slot, ""));
-        let request = self.0.session(calls).await?.ec2.associate_address();
+        let request = self.0.session(calls).await?.associate_address();
         let request = request.allocation_id(allocation).network_interface_id(interface).private_ip_address(private_ip);
         // By default EC2 takes the address from whoever holds it.
         let request = request.allow_reassociation(false).set_dry_run(dry_run.then_some(true));
@@ -55,7 +55,7 @@ fn border_group(zone: &str) -> &str {
 #[async_trait]
 impl StaticIps for ElasticIps {
     async fn list(&self, _: &[String], calls: &Calls) -> Result<Vec<Reserved>, CloudError> {
-        let request = self.0.session(calls).await?.ec2.describe_addresses();
+        let request = self.0.session(calls).await?.describe_addresses();
         let reply = calls.run("describe_addresses", async { request.send().await.map_err(classify) }).await?;
         Ok(reply.addresses.into_iter().flatten().filter_map(reserved).collect())
     }

@@ -1,5 +1,7 @@
 //! The SDK's errors, classified.
 
+use std::error::Error;
+
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use nodeaddr_core::{CloudError, ErrorKind, error_chain, http};
 
@@ -11,7 +13,8 @@ fn kind_of_code(code: &str) -> Option<ErrorKind> {
         | "AccessDenied"
         | "RequestExpired"
         | "OptInRequired"
-        | "ExpiredToken" => ErrorKind::Denied,
+        | "ExpiredToken"
+        | "ExpiredTokenException" => ErrorKind::Denied,
         "Resource.AlreadyAssociated" => ErrorKind::Conflict,
         "FilterLimitExceeded" => ErrorKind::TooLarge,
         _ if code.ends_with(".NotFound") => ErrorKind::NotFound,
@@ -19,21 +22,19 @@ fn kind_of_code(code: &str) -> Option<ErrorKind> {
     })
 }
 
-pub fn classify<E>(error: SdkError<E>) -> CloudError
-where
-    E: ProvideErrorMetadata + std::error::Error + 'static,
-{
-    let (SdkError::ServiceError(_), Some(response)) = (&error, error.raw_response()) else {
-        let causes = || std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-        if let Some(own) = causes().find_map(|cause| cause.downcast_ref::<CloudError>()) {
-            return own.clone();
-        }
-        let no_credentials =
-            causes().any(|cause| cause.is::<aws_credential_types::provider::error::CredentialsError>());
-        return CloudError::new(
-            if no_credentials { ErrorKind::Denied } else { ErrorKind::Unavailable },
-            error_chain(&error),
-        );
+/// `error`, and all that led to it.
+pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&cause| cause.source())
+}
+
+pub fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> CloudError {
+    classify_borrowed(&error)
+}
+
+pub fn classify_borrowed<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E>) -> CloudError {
+    let (SdkError::ServiceError(_), Some(response)) = (error, error.raw_response()) else {
+        let own = causes(error).find_map(|cause| cause.downcast_ref::<CloudError>());
+        return own.cloned().unwrap_or_else(|| CloudError::new(ErrorKind::Unavailable, error_chain(error)));
     };
     let status = response.status().as_u16();
     let message = match (error.code(), error.message()) {

@@ -37,11 +37,13 @@ impl Imds {
         let endpoint = endpoint.map_err(|why| context.config.error(format!("{VARIABLE}: {why}"))).ok()?;
         if endpoint.is_none() && context.source == Source::Metadata {
             context.config.error("--source=metadata needs the metadata service; unset AWS_EC2_METADATA_DISABLED");
-        } else if endpoint.is_none() && settings.region.is_none() {
-            context.config.section("Global").error("Region", "it is required while AWS_EC2_METADATA_DISABLED is set");
         }
         let http = http::metadata_client().map_err(|why| context.config.error(why)).ok()?;
         Some(Self { endpoint, http, token: Renewing::default() })
+    }
+
+    pub fn is_disabled(&self) -> bool {
+        self.endpoint.is_none()
     }
 
     /// An item under `/latest/`. `None` means that it is absent.

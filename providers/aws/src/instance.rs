@@ -1,7 +1,12 @@
 //! From EC2's description of an instance to an [`Instance`]. No I/O.
 
-use aws_sdk_ec2::types::{self as ec2, AttachmentStatus, InstanceStateName, NetworkInterfaceStatus};
-use nodeaddr_core::{Address, AddressKind, Family, Instance, InstanceType, Interface, Role};
+use aws_sdk_ec2::types::{AttachmentStatus, InstanceStateName, NetworkInterfaceStatus};
+use nodeaddr_core::{Address, AddressKind, Facts, Family, Instance, InstanceType, Interface, Power, Role, plain_text};
+
+use crate::description as ec2;
+
+/// The network card and device index of the interface that an instance boots with.
+const BOOT: (u32, u32) = (0, 0);
 
 pub const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
 
@@ -45,9 +50,9 @@ impl Summary<'_> {
 }
 
 /// An instance with the little that is kept of the rest of its description.
-#[derive(Clone)]
 pub struct Described {
     pub instance: Instance,
+    pub facts: Facts,
     pub terminated: bool,
     pub private_name: String,
     /// The clusters that its tags name: by `kubernetes.io/cluster/*`, then by the legacy tag.
@@ -55,66 +60,130 @@ pub struct Described {
     pub legacy_cluster: Option<String>,
 }
 
-/// `None` if the description has no ID. A field that is read here must be listed in [`trim`](crate::trim).
+impl Described {
+    pub fn is_in(&self, cluster: &str) -> bool {
+        self.clusters.iter().any(|it| it == cluster) || self.legacy_cluster.as_deref() == Some(cluster)
+    }
+}
+
+/// `None` if the description has no ID.
 pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, keep_tags: bool) -> Option<Described> {
+    let state = source.state.as_ref().and_then(|state| state.name.as_ref());
+    let running = state == Some(&InstanceStateName::Running);
     let mut addresses = Vec::new();
     let mut public_slot = None;
-    for nic in source.network_interfaces() {
-        let Some(rank) = rank(nic) else { continue };
-        let interface = Interface::new(rank, nic.network_interface_id().unwrap_or_default());
-        let mut add = |ip: Option<&str>, role| {
-            addresses.extend(ip.map(|ip| Address::new(AddressKind::InternalIP, ip, &interface, role)))
-        };
-        let marked = nic
-            .private_ip_addresses()
-            .iter()
-            .find(|ip| ip.primary() == Some(true))
-            .and_then(|ip| ip.private_ip_address());
-        let primary = marked.or(nic.private_ip_address());
-        add(primary, Role::Primary);
-        for ip in nic.private_ip_addresses().iter().map(|ip| ip.private_ip_address()).filter(|ip| *ip != primary) {
-            add(ip, Role::Secondary);
-        }
-        for ip in nic.ipv6_addresses() {
-            add(ip.ipv6_address(), if ip.is_primary_ipv6() == Some(true) { Role::Primary } else { Role::Candidate });
-        }
-        if rank == (0, 0) && keep_tags {
-            public_slot = primary.map(|ip| format!("{}/{ip}", interface.name));
+    for nic in &source.network_interfaces {
+        let Some(rank) = rank(nic, running) else { continue };
+        let interface = Interface::new(rank, nic.network_interface_id.as_deref().unwrap_or_default());
+        add_addresses(&mut addresses, nic, &interface);
+        if rank == BOOT && keep_tags {
+            public_slot = primary_ipv4(nic).map(|ip| format!("{}/{ip}", interface.name));
         }
     }
+    // A reply that lacks the boot interface still names its primary address.
+    if let Some(ip) = source.private_ip_address.as_deref().filter(|ip| !ip.is_empty())
+        && addresses.iter().all(|address| address.interface.rank != BOOT)
+    {
+        addresses.push(Address::new(AddressKind::InternalIP, ip, &Interface::default(), Role::Primary));
+    }
+    let placement = source.placement.as_ref();
     let summary = Summary {
-        id: source.instance_id()?,
-        zone: source.placement().and_then(|place| place.availability_zone()).unwrap_or_default(),
+        id: source.instance_id.as_deref()?,
+        zone: placement.and_then(|place| place.availability_zone.as_deref()).unwrap_or_default(),
         region: Some(region),
-        instance_type: source.instance_type().map(|name| name.as_str()),
-        public_ip: source.public_ip_address(),
-        private_names: source.private_dns_name().map(str::to_owned).into_iter().collect(),
-        public_name: source.public_dns_name(),
+        instance_type: source.instance_type.as_ref().map(|name| name.as_str()),
+        public_ip: source.public_ip_address.as_deref(),
+        private_names: Vec::from_iter(source.private_dns_name.clone()),
+        public_name: source.public_dns_name.as_deref(),
     };
-    let state = source.state().and_then(|state| state.name());
-    let zone_id = source.placement().and_then(|place| place.availability_zone_id()).filter(|id| !id.is_empty());
-    let tags = || source.tags().iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default())));
+    let zone_id = placement.and_then(|place| place.availability_zone_id.as_deref()).filter(|id| !id.is_empty());
+    let tags =
+        || source.tags.iter().filter_map(|tag| Some((tag.key.as_deref()?, tag.value.as_deref().unwrap_or_default())));
+    let reason = source.state_reason.as_ref().and_then(|reason| reason.code.as_deref());
     Some(Described {
         instance: Instance {
             account: owner.map(|owner| format!("{owner}/{region}")),
             stopped: state == Some(&InstanceStateName::Stopped),
             extra_labels: zone_id.map(|id| (ZONE_ID_LABEL.into(), id.into())).into_iter().collect(),
-            tags: tags().filter(|_| keep_tags).map(|(key, value)| (key.into(), value.into())).collect(),
+            tags: if keep_tags { tags().map(|(key, value)| (key.into(), value.into())).collect() } else { Vec::new() },
             public_slot,
             ..summary.into_instance(addresses)
         },
+        facts: state.map(|state| facts(state, reason)).unwrap_or_default(),
         terminated: state == Some(&InstanceStateName::Terminated),
-        private_name: source.private_dns_name().unwrap_or_default().into(),
+        private_name: source.private_dns_name.clone().unwrap_or_default(),
         clusters: tags().filter_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/")).map(str::to_owned).collect(),
         legacy_cluster: tags().find(|(key, _)| *key == "KubernetesCluster").map(|(_, value)| value.into()),
     })
 }
 
-/// The network card and device index of an interface that is in use and attached.
-fn rank(nic: &ec2::InstanceNetworkInterface) -> Option<(u32, u32)> {
-    let attachment = nic.attachment()?;
-    let usable = nic.status() == Some(&NetworkInterfaceStatus::InUse)
-        && attachment.status() == Some(&AttachmentStatus::Attached);
+fn facts(state: &InstanceStateName, reason: Option<&str>) -> Facts {
+    let power = match state {
+        InstanceStateName::Running => return Facts::new(Power::Running, "running"),
+        InstanceStateName::Pending | InstanceStateName::Stopping | InstanceStateName::ShuttingDown => Power::Changing,
+        InstanceStateName::Stopped if reason == Some("Client.UserInitiatedHibernate") => Power::Suspended,
+        InstanceStateName::Stopped | InstanceStateName::Terminated => Power::Off,
+        _ => Power::Unknown,
+    };
+    Facts::new(power, plain_text(state.as_str(), 40))
+}
+
+fn primary_ipv4(nic: &ec2::Interface) -> Option<&str> {
+    let marked = nic.private_ip_addresses.iter().find(|ip| ip.primary == Some(true));
+    marked.and_then(|ip| ip.private_ip_address.as_deref()).or(nic.private_ip_address.as_deref())
+}
+
+fn add_addresses(addresses: &mut Vec<Address>, nic: &ec2::Interface, interface: &Interface) {
+    let mut add = |ip: Option<&str>, role| {
+        addresses.extend(ip.map(|ip| Address::new(AddressKind::InternalIP, ip, interface, role)));
+    };
+    let primary = primary_ipv4(nic);
+    add(primary, Role::Primary);
+    for ip in nic.private_ip_addresses.iter().map(|ip| ip.private_ip_address.as_deref()) {
+        if ip != primary {
+            add(ip, Role::Secondary);
+        }
+    }
+    for ip in &nic.ipv6_addresses {
+        let role = if ip.is_primary_ipv6 == Some(true) { Role::Primary } else { Role::Candidate };
+        add(ip.ipv6_address.as_deref(), role);
+    }
+}
+
+/// The network card and device index of an interface whose addresses count.
+fn rank(nic: &ec2::Interface, running: bool) -> Option<(u32, u32)> {
+    let attachment = nic.attachment.as_ref()?;
     let index = |index: Option<i32>| index.unwrap_or(0).unsigned_abs();
-    usable.then(|| (index(attachment.network_card_index()), index(attachment.device_index())))
+    let rank = (index(attachment.network_card_index), index(attachment.device_index));
+    // It can never be detached, whatever its status says.
+    if rank == BOOT && attachment.device_index.is_some() {
+        return Some(rank);
+    }
+    let attached = match attachment.status {
+        Some(AttachmentStatus::Attached) => true,
+        // An instance that starts shows the interfaces that it has as attaching.
+        Some(AttachmentStatus::Attaching) => !running,
+        _ => false,
+    };
+    (attached && nic.status == Some(NetworkInterfaceStatus::InUse)).then_some(rank)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_stopped_instance_without_its_memory_is_off() {
+        for (state, reason, power) in [
+            ("running", None, Power::Running),
+            ("pending", None, Power::Changing),
+            ("stopping", Some("Client.UserInitiatedShutdown"), Power::Changing),
+            ("shutting-down", None, Power::Changing),
+            ("stopped", Some("Client.UserInitiatedShutdown"), Power::Off),
+            ("stopped", Some("Client.UserInitiatedHibernate"), Power::Suspended),
+            ("levitating", None, Power::Unknown),
+        ] {
+            assert_eq!(facts(&state.into(), reason), Facts::new(power, state));
+        }
+    }
 }

@@ -81,7 +81,7 @@ impl Labels {
 }
 
 pub async fn zone_ids(session: &Session, calls: &Calls) -> Result<HashMap<String, String>, CloudError> {
-    let call = async { session.ec2.describe_availability_zones().send().await.map_err(classify) };
+    let call = async { session.describe_availability_zones().send().await.map_err(classify) };
     let zones = calls.run("describe_availability_zones", call).await?.availability_zones;
     Ok(zones.into_iter().flatten().filter_map(|zone| zone.zone_name.zip(zone.zone_id)).collect())
 }
@@ -93,7 +93,7 @@ pub async fn topology_page(
     ids: Vec<String>,
     token: Option<String>,
 ) -> Result<(HashMap<String, Vec<String>>, Option<String>), CloudError> {
-    let request = session.ec2.describe_instance_topology().set_instance_ids(Some(ids)).set_next_token(token);
+    let request = session.describe_instance_topology().set_instance_ids(Some(ids)).set_next_token(token);
     let reply = calls.run("describe_instance_topology", async { request.send().await.map_err(classify) }).await?;
     let nodes = reply.instances.into_iter().flatten().filter_map(|it| it.instance_id.zip(it.network_nodes));
     Ok((nodes.collect(), reply.next_token))
@@ -120,7 +120,8 @@ impl Topology {
                 return Ok(found);
             }
             let batch: Vec<_> = wanted.drain(..wanted.len().min(TOPOLOGY_IDS_PER_CALL)).collect();
-            let (mut pages, mut token) = (Pages::default(), None);
+            let mut pages = Pages::for_at_most(batch.len());
+            let mut token = None;
             loop {
                 sleep_until(*next_call).await;
                 let page =
@@ -133,8 +134,8 @@ impl Topology {
                     }
                     page => page?,
                 };
+                token = pages.after(nodes.len(), next)?;
                 found.extend(nodes);
-                token = pages.next(next)?;
                 if token.is_none() {
                     break;
                 }

@@ -1,13 +1,18 @@
 //! Amazon EC2: its API through the SDK, or the local instance metadata service.
 
+mod aws;
 mod config;
+mod description;
 mod elastic_ips;
 mod errors;
 mod imds;
 mod instance;
 mod labels;
+mod login;
+mod login_failure;
 mod metadata;
 pub mod provider_id;
+mod region;
 mod resolver;
 mod session;
 mod transport;
@@ -24,7 +29,7 @@ pub fn setup(context: &Context<'_>) -> Option<Setup> {
     if context.source == Source::Metadata {
         return Some(Setup::new(MetadataResolver(metadata::Metadata(imds)), addresses));
     }
-    let aws = Arc::new(session::Aws::configure(context, settings, imds)?);
+    let aws = Arc::new(aws::Aws::configure(context, settings, imds)?);
     let setup = Setup::new(resolver::ApiResolver::new(aws.clone(), context.pools), addresses);
     Some(Setup { static_ips: Some(Arc::new(elastic_ips::ElasticIps(aws))), ..setup })
 }

@@ -1,94 +1,77 @@
-//! Setting up the SDK's clients: the region, the credentials and the endpoint.
+//! The SDK's clients for one set of credentials, and the calls that nodeaddr makes with them.
 
-use std::{collections::HashMap, path::Path, time::SystemTime};
+use std::collections::HashMap;
 
-use aws_config::{BehaviorVersion, Region, retry::RetryConfig};
-use aws_credential_types::{
-    Credentials,
-    provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError, future},
+use aws_config::SdkConfig;
+use aws_credential_types::Credentials;
+use aws_sdk_ec2::{
+    config::endpoint::{Endpoint, EndpointFuture, Params, ResolveEndpoint},
+    error::SdkError,
+    operation::{
+        associate_address::builders::AssociateAddressFluentBuilder,
+        describe_addresses::builders::DescribeAddressesFluentBuilder,
+        describe_availability_zones::builders::DescribeAvailabilityZonesFluentBuilder,
+        describe_instance_topology::builders::DescribeInstanceTopologyFluentBuilder,
+        describe_instances::{DescribeInstancesError, DescribeInstancesInput, builders::DescribeInstancesInputBuilder},
+    },
 };
-use aws_sdk_ec2::config::{
-    IdentityCache, StalledStreamProtectionConfig,
-    endpoint::{Endpoint, EndpointFuture, Params, ResolveEndpoint},
-};
-use aws_smithy_runtime_api::client::http::SharedHttpClient;
 use aws_smithy_types::Document;
-use nodeaddr_core::{Calls, CloudError, Context, ErrorKind, http, renewing::Renewing};
-use serde::Deserialize;
 
 use crate::{
-    config::{Role, ServiceOverride, Settings},
-    errors::classify,
-    imds::Imds,
-    transport,
+    config::ServiceOverride,
+    description::{Narrow, Reply},
+    login::sts_client,
+    region::Region,
 };
 
-pub struct Aws {
-    pub settings: Settings,
-    pub imds: Imds,
-    http: SharedHttpClient,
-    session: Renewing<Session>,
-}
-
 pub struct Session {
-    pub region: String,
-    pub ec2: aws_sdk_ec2::Client,
+    pub region: Region,
     pub sts: aws_sdk_sts::Client,
+    /// Private, as the SDK's own DescribeInstances reply has fields that trimming has emptied.
+    ec2: aws_sdk_ec2::Client,
 }
 
-impl Aws {
-    pub fn configure(context: &Context<'_>, settings: Settings, imds: Imds) -> Option<Self> {
-        for (variable, usual) in
-            [("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"), ("AWS_CONFIG_FILE", ".aws/config")]
-        {
-            let path =
-                context.env(variable).map(Into::into).or(context.env("HOME").map(|home| Path::new(home).join(usual)));
-            path.inspect(|path| context.files.watch(path));
-        }
-        let http = transport::client(context).map_err(|why| context.config.error(why)).ok()?;
-        Some(Self { settings, imds, http, session: Renewing::default() })
-    }
+/// The start of a request for [`Session::describe_instances`].
+pub fn instances() -> DescribeInstancesInputBuilder {
+    DescribeInstancesInput::builder()
+}
 
-    /// Made on first use, since the region may have to be discovered.
-    pub async fn session(&self, calls: &Calls) -> Result<std::sync::Arc<Session>, CloudError> {
-        self.session.get(|| async { Ok((Box::pin(self.connect(calls)).await?, std::time::Duration::MAX)) }).await
-    }
-
-    async fn connect(&self, calls: &Calls) -> Result<Session, CloudError> {
-        let region = match &self.settings.region {
-            Some(region) => region.clone(),
-            None => self
-                .discover_region(calls)
-                .await
-                .map_err(|error| error.during("Region is not set, and cannot be discovered"))?,
-        };
-        // Retries and deadlines are the sync manager's, so that they are counted and rate limited.
-        let mut shared = aws_config::defaults(BehaviorVersion::latest())
-            .region(Region::new(region.clone()))
-            .http_client(self.http.clone())
-            .retry_config(RetryConfig::disabled())
-            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
-            .identity_cache(IdentityCache::lazy().load_timeout(calls.deadline()).build())
-            .load()
-            .await;
-        if let Some(role) = self.settings.role.clone() {
-            let assumed = SharedCredentialsProvider::new(AssumedRole { sts: aws_sdk_sts::Client::new(&shared), role });
-            shared = shared.into_builder().credentials_provider(assumed).build();
-        }
-        let mut ec2 = aws_sdk_ec2::config::Builder::from(&shared);
-        if let Some(endpoint) = self.settings.overrides.iter().find(|it| it.service == "ec2" && it.region == region) {
+impl Session {
+    pub fn new(
+        shared: &SdkConfig,
+        region: Region,
+        credentials: Credentials,
+        endpoint: Option<&ServiceOverride>,
+    ) -> Self {
+        let mut ec2 = aws_sdk_ec2::config::Builder::from(shared).credentials_provider(credentials.clone());
+        if let Some(endpoint) = endpoint {
             ec2 = ec2.endpoint_resolver(endpoint.clone());
         }
-        Ok(Session { region, ec2: aws_sdk_ec2::Client::from_conf(ec2.build()), sts: aws_sdk_sts::Client::new(&shared) })
+        Self { region, sts: sts_client(shared, credentials), ec2: aws_sdk_ec2::Client::from_conf(ec2.build()) }
     }
 
-    async fn discover_region(&self, calls: &Calls) -> Result<String, CloudError> {
-        #[derive(Deserialize)]
-        struct Identity {
-            region: String,
-        }
-        let document = self.imds.require("dynamic/instance-identity/document", calls).await?;
-        Ok(http::parse_json::<Identity>(document.as_bytes())?.region)
+    pub async fn describe_instances(
+        &self,
+        request: DescribeInstancesInputBuilder,
+    ) -> Result<Reply, SdkError<DescribeInstancesError>> {
+        // The SDK's futures are large, and each layer above would hold a copy.
+        Box::pin(request.send_with(&self.ec2)).await.map(Reply::narrow)
+    }
+
+    pub fn describe_availability_zones(&self) -> DescribeAvailabilityZonesFluentBuilder {
+        self.ec2.describe_availability_zones()
+    }
+
+    pub fn describe_instance_topology(&self) -> DescribeInstanceTopologyFluentBuilder {
+        self.ec2.describe_instance_topology()
+    }
+
+    pub fn describe_addresses(&self) -> DescribeAddressesFluentBuilder {
+        self.ec2.describe_addresses()
+    }
+
+    pub fn associate_address(&self) -> AssociateAddressFluentBuilder {
+        self.ec2.associate_address()
     }
 }
 
@@ -104,48 +87,5 @@ impl ResolveEndpoint for ServiceOverride {
         let endpoint =
             Endpoint::builder().url(self.url.to_string()).property("authSchemes", vec![Document::from(signing)]);
         EndpointFuture::ready(Ok(endpoint.build()))
-    }
-}
-
-/// `RoleARN`, with the source headers that a role's trust policy may demand.
-#[derive(Debug)]
-struct AssumedRole {
-    sts: aws_sdk_sts::Client,
-    role: Role,
-}
-
-impl AssumedRole {
-    async fn assume(&self) -> Result<Credentials, CloudError> {
-        let role = self.role.clone();
-        let request =
-            self.sts.assume_role().role_arn(&role.arn).role_session_name("nodeaddr").customize().mutate_request(
-                move |request| {
-                    request.headers_mut().insert("x-amz-source-account", role.account.clone());
-                    if let Some(arn) = &role.source_arn {
-                        request.headers_mut().insert("x-amz-source-arn", arn.clone());
-                    }
-                },
-            );
-        let issued = request.send().await.map_err(classify)?.credentials;
-        let issued = issued.ok_or_else(|| CloudError::new(ErrorKind::BadReply, "the reply has no credentials"))?;
-        let expiry = SystemTime::try_from(issued.expiration).ok();
-        Ok(Credentials::new(
-            issued.access_key_id,
-            issued.secret_access_key,
-            Some(issued.session_token),
-            expiry,
-            "RoleARN",
-        ))
-    }
-}
-
-impl ProvideCredentials for AssumedRole {
-    fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
-    where
-        Self: 'a,
-    {
-        future::ProvideCredentials::new(async {
-            self.assume().await.map_err(|error| CredentialsError::provider_error(error.during("assuming RoleARN")))
-        })
     }
 }

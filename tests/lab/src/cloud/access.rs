@@ -36,6 +36,9 @@ pub enum Login {
     AssumeRole,
     WebIdentity,
     InstanceProfile,
+    Sso,
+    /// `aws login`.
+    Console,
 
     Password,
     ApplicationCredential,
@@ -56,7 +59,7 @@ impl Login {
     pub fn of(kind: Kind) -> &'static [Self] {
         use Login::*;
         kind.pick::<&[Self]>(
-            &[AccessKey, CredentialsFile, AssumeRole, WebIdentity, InstanceProfile],
+            &[AccessKey, CredentialsFile, AssumeRole, WebIdentity, InstanceProfile, Sso, Console],
             &[Password, ApplicationCredential, ApplicationCredentialName, Trust, Token, CloudsYaml],
             &[MetadataToken, TokenUrl, ServiceAccountKey, AuthorizedUser, ExternalAccount],
         )
@@ -148,6 +151,12 @@ impl Cloud {
             let path = file("google.json", &credentials.to_string())?;
             Ok(access.line("token-url = nil").var("GOOGLE_APPLICATION_CREDENTIALS", path))
         };
+        let at_home = |access: Access, files: aws::Home| -> Result<Access> {
+            for (name, contents) in files {
+                self.dir.write(name, contents)?;
+            }
+            Ok(access.var("HOME", self.dir.path().display().to_string()))
+        };
         let role = format!("arn:aws:iam::{}:role/nodeaddr", kind.account());
         let user = "username = nodeaddr\nuser-domain-name = Default";
         let project = "tenant-name = demo\ntenant-domain-name = Default";
@@ -164,6 +173,8 @@ impl Cloud {
             Login::WebIdentity => {
                 access.var("AWS_ROLE_ARN", role).var("AWS_WEB_IDENTITY_TOKEN_FILE", file("token", SECRET)?)
             }
+            Login::Sso => at_home(access, aws::sso_home())?,
+            Login::Console => at_home(access, aws::login_home())?,
             Login::InstanceProfile | Login::MetadataToken => access,
 
             Login::Password => access.line(&format!("{user}\npassword = {SECRET}\n{project}")),

@@ -18,6 +18,10 @@ pub enum Fault {
     Throttle,
     /// This status as an HTML page, as from a proxy on the way.
     Proxy(u16),
+    /// A gateway's 400 for a request whose URL, with its form body, is over this many bytes.
+    UrlOver(usize),
+    /// A refusal whose message repeats the request's headers and body.
+    Echo,
     Redirect(String),
     /// No answer, ever.
     Hang,
@@ -139,7 +143,8 @@ impl Faults {
         for (rule, injected) in &mut self.rules {
             let matches = operation.starts_with(&rule.operation)
                 && (request.target.contains(&rule.containing) || request.body.contains(&rule.containing));
-            if !matches || injected.hits() >= rule.times {
+            let too_short = matches!(rule.fault, Fault::UrlOver(limit) if request.url_length() <= limit);
+            if !matches || too_short || injected.hits() >= rule.times {
                 continue;
             }
             if rule.skip > 0 {

@@ -22,11 +22,19 @@ impl Request {
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str()).to_owned();
         let body = String::from_utf8_lossy(body).into_owned();
         let mut request = Self { method: head.method, target, headers: head.headers, body, params: Vec::new() };
-        let is_form = request.header("content-type").starts_with("application/x-www-form-urlencoded");
-        let sources = [head.uri.query().unwrap_or_default(), if is_form { &request.body } else { "" }];
+        let sources = [head.uri.query().unwrap_or_default(), request.form()];
         request.params =
             sources.iter().flat_map(|text| url::form_urlencoded::parse(text.as_bytes()).into_owned()).collect();
         request
+    }
+
+    /// The body, if it holds parameters.
+    fn form(&self) -> &str {
+        if self.header("content-type").starts_with("application/x-www-form-urlencoded") { &self.body } else { "" }
+    }
+
+    pub fn url_length(&self) -> usize {
+        self.target.len() + self.form().len()
     }
 
     pub fn path(&self) -> &str {

@@ -4,7 +4,7 @@
 //!
 //! | Cloud | Operations |
 //! |---|---|
-//! | EC2 | the action, such as `DescribeInstances`; `sts.<action>` |
+//! | EC2 | the action, such as `DescribeInstances`; `sts.<action>`, `sso.<action>`, `signin.<action>` |
 //! | OpenStack | `login`, `discovery`, `servers.{get,list}`, `flavors.get`, `ports.{get,list}`, `networks.{get,list}`, `floatingips.{get,list,update}`, `extensions.get` |
 //! | GCE | the method, such as `instances.list` or `zoneOperations.get`; `login` |
 //! | all | `metadata.item`, `metadata.token` |
@@ -170,6 +170,13 @@ impl Cloud {
             instance.power = Power::Terminated;
             instance.interfaces.clear();
         });
+    }
+
+    /// Ends an instance, and lets an hour pass. Asked for its ID, EC2 answers 200 and leaves it out.
+    pub fn age_out(&self, id: &str) {
+        let mut world = self.shared.world();
+        world.remove(id);
+        world.aged_out.insert(id.to_owned());
     }
 
     /// Removes every trace of an instance, so that EC2 too says "not found".

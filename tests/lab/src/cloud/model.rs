@@ -77,6 +77,8 @@ pub struct Instance {
     pub zone: String,
     pub instance_type: String,
     pub power: Power,
+    /// EC2 shows it as `pending`, and its interfaces as `attaching`.
+    pub starting: bool,
     /// In attachment order.
     pub interfaces: Vec<Interface>,
     /// EC2 tags, Nova metadata or GCE labels.
@@ -120,6 +122,7 @@ impl Instance {
             zone: kind.zones()[0].to_owned(),
             instance_type: kind.pick("m6i.large", "gp.medium", "e2-standard-4").to_owned(),
             power: Power::Running,
+            starting: false,
             interfaces: Vec::new(),
             tags: (kind == Kind::Aws).then_some(cluster_tag).into_iter().collect(),
             visible: true,

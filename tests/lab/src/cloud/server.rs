@@ -98,6 +98,8 @@ async fn respond(request: http::Request<Incoming>, shared: Arc<Shared>) -> io::R
         Fault::Status(status) => whole(error(shared.kind, operation, status)),
         Fault::Throttle => whole(error(shared.kind, operation, 429)),
         Fault::Proxy(status) => whole(Reply::page(status)),
+        Fault::UrlOver(_) => whole(Reply::page(400)),
+        Fault::Echo => whole(echo(shared.kind, operation, &request)),
         Fault::Redirect(location) => whole(Reply::page(302).with_header("location", location)),
         Fault::Hang => pending().await,
         Fault::ResetBefore => Err(reset()),
@@ -160,6 +162,19 @@ fn error(kind: Kind, operation: &str, status: u16) -> Reply {
         Kind::Aws => aws::error_for_status(operation, status),
         Kind::OpenStack => openstack::error_for_status(operation, status),
         Kind::Gce => gce::error_for_status(status),
+    }
+}
+
+fn echo(kind: Kind, operation: &str, request: &Request) -> Reply {
+    let is_credential = |name: &&str| name.contains("token") || *name == "authorization";
+    // Credentials come first, so that a client which cuts the text short would still show them.
+    let mut names: Vec<_> = request.headers.keys().map(|name| name.as_str()).collect();
+    names.sort_by_key(|name| !is_credential(name));
+    let headers: Vec<_> = names.iter().map(|name| format!("{name}: {}", request.header(name))).collect();
+    let text = format!("refused {} with {}", request.body, headers.join(", "));
+    match kind {
+        Kind::Aws => aws::refusal(operation, &text),
+        _ => Reply::json(403, serde_json::json!({"error": {"code": 403, "message": text}})),
     }
 }
 

@@ -36,6 +36,19 @@ async fn one_unknown_id_fails_a_whole_ec2_call() -> Result<()> {
 }
 
 #[tokio::test]
+async fn ec2_leaves_out_an_aged_out_instance_and_shows_a_starting_one_as_attaching() -> Result<()> {
+    let cloud = Cloud::start(Kind::Aws).await?;
+    let old = cloud.launch("old").id;
+    let starting = cloud.launch_with("starting", |instance| instance.starting = true).id;
+    cloud.age_out(&old);
+    let query = format!("Action=DescribeInstances&InstanceId.1={old}&InstanceId.2={starting}");
+    let (status, body) = ec2(&cloud, &query).await?;
+    assert_eq!(status, 200);
+    assert!(!body.contains(&old) && body.contains("<name>pending</name>") && body.contains("attaching"), "{body}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn nova_links_to_a_next_page_after_every_full_one() -> Result<()> {
     let cloud = Cloud::start(Kind::OpenStack).await?;
     let (older, newer) = (cloud.launch("a"), cloud.launch("b"));

@@ -23,6 +23,8 @@ pub struct Settings {
     pub zone_down: Option<String>,
     /// The most that a page holds, whatever the client asks for.
     pub page_size: usize,
+    /// Each page of an EC2 listing has a fresh token for another.
+    pub endless_pages: bool,
     /// EC2's documented token buckets.
     pub rate_limits: bool,
     pub token_lifetime: Duration,
@@ -61,6 +63,8 @@ pub(super) struct World {
     pub logins: Vec<String>,
     /// How often a call took a reserved address away from an instance.
     pub displacements: usize,
+    /// The IDs of EC2 instances that ended over an hour ago.
+    pub aged_out: BTreeSet<String>,
     pub buckets: aws::Buckets,
     pub operations: gce::Operations,
     launches: u32,
@@ -80,6 +84,7 @@ impl World {
             blind: false,
             zone_down: None,
             page_size: kind.pick(1000, 1000, 500),
+            endless_pages: false,
             rate_limits: true,
             token_lifetime: Duration::from_secs(3600),
             password: super::SECRET.to_owned(),
@@ -96,6 +101,7 @@ impl World {
             loose: Value::Null,
             logins: Vec::new(),
             displacements: 0,
+            aged_out: BTreeSet::new(),
             buckets: aws::Buckets::default(),
             operations: gce::Operations::default(),
             // Addresses start at .11, past those that a subnet keeps for itself.

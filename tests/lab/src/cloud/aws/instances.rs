@@ -58,6 +58,9 @@ pub fn describe_instances(world: &mut World, request: &Request) -> Answer {
         let size = limit.unwrap_or(usize::MAX).min(world.settings.page_size);
         next.extend(found.get(size).map(|instance| format!("<nextToken>{}</nextToken>", instance.serial)));
         found.truncate(size);
+        if world.settings.endless_pages {
+            next = format!("<nextToken>fresh-{}</nextToken>", fastrand::u64(..));
+        }
     }
     world.disorder(&mut found);
     let reservations: Vec<_> =
@@ -65,7 +68,7 @@ pub fn describe_instances(world: &mut World, request: &Request) -> Answer {
     reply(request, &format!("<reservationSet>{}</reservationSet>{next}", reservations.join("")))
 }
 
-/// One malformed or unknown ID fails the whole call.
+/// One malformed or unknown ID fails the whole call. One that has aged out is only left out.
 fn by_id<'a>(world: &'a World, account: &str, ids: &[&str]) -> Result<Vec<&'a Instance>, Reply> {
     let well_formed = |id: &str| {
         id.strip_prefix("i-")
@@ -75,7 +78,8 @@ fn by_id<'a>(world: &'a World, account: &str, ids: &[&str]) -> Result<Vec<&'a In
         return Err(error(400, "InvalidInstanceID.Malformed", &format!("Invalid id: \"{id}\"")));
     }
     let find = |id: &str| world.instance(id).filter(|instance| world.shows(instance, account));
-    let missing: Vec<_> = ids.iter().copied().filter(|id| find(id).is_none()).collect();
+    let missing: Vec<_> =
+        ids.iter().copied().filter(|id| find(id).is_none() && !world.aged_out.contains(*id)).collect();
     let message = match missing.as_slice() {
         [] => {
             let distinct: BTreeMap<_, _> = ids.iter().filter_map(|id| Some((id, find(id)?))).collect();
@@ -172,6 +176,7 @@ pub fn describe_topology(world: &mut World, request: &Request) -> Answer {
 
 fn state(instance: &Instance) -> (u8, &'static str) {
     match instance.power {
+        Power::Running if instance.starting => (0, "pending"),
         Power::Running => (16, "running"),
         Power::Stopped => (80, "stopped"),
         Power::Terminated => (48, "terminated"),
@@ -235,10 +240,11 @@ fn interface_object(instance: &Instance, index: usize, interface: &Interface) ->
         json!({"PrivateIpAddress": ip, "Primary": position == 0, "Association": association.as_ref().filter(|_| position == 0)})
     });
     let ipv6 = interface.ipv6.iter().map(|ip| json!({"Ipv6Address": ip, "IsPrimaryIpv6": false}));
+    let attachment_status = if instance.starting { "attaching" } else { "attached" };
     json!({
         "NetworkInterfaceId": interface.id, "Status": "in-use", "MacAddress": interface.mac,
         "Attachment": {"AttachmentId": interface.id.replace("eni-", "eni-attach-"), "DeviceIndex": index,
-            "NetworkCardIndex": 0, "Status": "attached", "AttachTime": LAUNCH_TIME, "DeleteOnTermination": true},
+            "NetworkCardIndex": 0, "Status": attachment_status, "AttachTime": LAUNCH_TIME, "DeleteOnTermination": true},
         "PrivateIpAddress": interface.ipv4.first(), "Association": association,
         "PrivateIpAddresses": ipv4.collect::<Value>(), "Ipv6Addresses": ipv6.collect::<Value>(),
         "SubnetId": SUBNET, "VpcId": VPC, "OwnerId": instance.account, "SourceDestCheck": true,

@@ -3,6 +3,7 @@
 mod addresses;
 mod imds;
 mod instances;
+mod sign_in;
 mod xml;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use std::time::Instant;
 use serde_json::json;
 
 pub(super) use self::instances::describe;
+pub(super) use self::sign_in::{Home, login_home, sso_home};
 use super::SECRET;
 use super::http::{Answer, Reply, Request, Route};
 use super::world::World;
@@ -24,6 +26,9 @@ const REQUEST_ID: &str = "7a62c49f-347e-4fc4-9331-6e8eb3f0c0de";
 pub(super) fn route(request: &Request) -> Route {
     if request.path().starts_with("/latest/") {
         return imds::route(request);
+    }
+    if let Some(route) = sign_in::route(request) {
+        return route;
     }
     match request.param("Action").unwrap_or_default() {
         "DescribeInstances" => ("DescribeInstances", instances::describe_instances),
@@ -49,6 +54,15 @@ pub(super) fn error_for_status(operation: &str, status: u16) -> Reply {
         429 => error(503, "RequestLimitExceeded", "Request limit exceeded."),
         503 => error(503, "Unavailable", "The server is overloaded and can't handle the request."),
         _ => error(status, "InternalError", "An internal error has occurred"),
+    }
+}
+
+/// A refusal whose message is `text`.
+pub(super) fn refusal(operation: &str, text: &str) -> Reply {
+    if operation.starts_with("sts.") {
+        sts_error(400, "InvalidIdentityToken", text)
+    } else {
+        error(401, "AuthFailure", text)
     }
 }
 

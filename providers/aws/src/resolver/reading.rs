@@ -1,0 +1,103 @@
+//! What reads by ID and by name have in common.
+
+use std::sync::Arc;
+
+use aws_sdk_ec2::error::ProvideErrorMetadata;
+use nodeaddr_core::{Answers, Calls, CloudError, ErrorKind, Instance, Match, Query, renewing::Renewing};
+
+use crate::{
+    aws::Aws,
+    description::Reply,
+    errors::classify,
+    instance::{Described, describe},
+    labels::Labels,
+    session::{self, Session},
+};
+
+/// What lasts from one lookup to the next.
+pub struct Shared {
+    pub aws: Arc<Aws>,
+    pub own_id: Renewing<String>,
+    pub discovered_cluster: Renewing<String>,
+    keep_tags: bool,
+    labels: Labels,
+}
+
+impl Shared {
+    pub fn new(aws: Arc<Aws>, keep_tags: bool) -> Self {
+        let labels = Labels::new(aws.settings.topology_types.clone());
+        Self { aws, own_id: Renewing::default(), discovered_cluster: Renewing::default(), keep_tags, labels }
+    }
+}
+
+/// One lookup in progress.
+pub struct Reading<'a> {
+    pub shared: &'a Shared,
+    pub session: Arc<Session>,
+    pub calls: &'a Calls,
+    pub answers: &'a Answers,
+}
+
+/// A query and its instance.
+pub struct Found<'a> {
+    pub query: &'a Query,
+    pub described: &'a Described,
+    pub matched_by: Match,
+}
+
+/// How a read by ID ended, short of failing.
+pub enum ById {
+    /// All of the instances that EC2 has.
+    Described(Vec<Described>),
+    /// One bad ID fails the whole call. The error's text names some of the bad ones.
+    Refused { text: String, error: CloudError },
+}
+
+impl Reading<'_> {
+    pub fn described(&self, reply: &Reply) -> Result<Vec<Described>, CloudError> {
+        let mut described = Vec::new();
+        for reservation in &reply.reservations {
+            for instance in &reservation.instances {
+                let owner = reservation.owner_id.as_deref();
+                let instance = describe(instance, owner, &self.session.region.name, self.shared.keep_tags);
+                described.push(instance.ok_or_else(|| partial("an instance without an ID"))?);
+            }
+        }
+        Ok(described)
+    }
+
+    /// `ids` is never empty here: an empty list would return the whole account.
+    pub async fn describe_ids(&self, mut ids: Vec<String>) -> Result<ById, CloudError> {
+        ids.sort_unstable();
+        ids.dedup();
+        let call = async {
+            match self.session.describe_instances(session::instances().set_instance_ids(Some(ids))).await {
+                // What a reply leaves out counts as gone, so it must be the whole answer.
+                Ok(reply) if reply.next_token.as_ref().is_some_and(|token| !token.is_empty()) => {
+                    Err(partial("more pages, which a read by ID never has"))
+                }
+                Ok(reply) => self.described(&reply).map(ById::Described),
+                Err(error)
+                    if matches!(error.code(), Some("InvalidInstanceID.NotFound" | "InvalidInstanceID.Malformed")) =>
+                {
+                    Ok(ById::Refused { text: error.message().unwrap_or_default().into(), error: classify(error) })
+                }
+                Err(error) => Err(classify(error)),
+            }
+        };
+        self.calls.run("describe_instances", call).await
+    }
+
+    pub async fn answer_found(&self, found: &[Found<'_>]) {
+        let matched = |found: &Found<'_>| Instance { matched_by: found.matched_by, ..found.described.instance.clone() };
+        let mut instances: Vec<_> = found.iter().map(matched).collect();
+        self.shared.labels.add_to(&mut instances, &self.session, self.calls).await;
+        for (found, instance) in found.iter().zip(instances) {
+            self.answers.send_with(found.query, found.query.confirm(instance), found.described.facts.clone());
+        }
+    }
+}
+
+fn partial(what: &str) -> CloudError {
+    CloudError::new(ErrorKind::BadReply, format!("the reply has {what}"))
+}
