@@ -5,6 +5,8 @@ use nodeaddr_lab::{Nodes, chart};
 use crate::metadata::{daemon_lab, node_bound_token};
 use crate::support::*;
 
+const DISPLACED_IPS: &str = "nodeaddr.io/displaced-ips";
+
 fn denied(outcome: Result<()>) -> Result<()> {
     let error = outcome.err().context("it was allowed")?.to_string();
     ensure!(error.contains("ValidatingAdmissionPolicy"), "it failed for another reason: {error}");
@@ -41,5 +43,10 @@ async fn a_pod_may_write_only_nodeaddrs_part_of_its_own_node() -> Result<()> {
     set_address(&pod, &own).await?;
     pod.patch(&own, json!({"metadata": {"labels": {ZONE: "eu-west-1a"}}})).await?;
     assert_eq!(lab.nodes.get(&own).await?.addresses(), address);
+    for value in [Some("192.0.2.2"), None] {
+        pod.annotate(&own, DISPLACED_IPS, value).await?;
+        assert_eq!(lab.nodes.get(&own).await?.annotation(DISPLACED_IPS), value);
+    }
+    denied(pod.annotate(&other, DISPLACED_IPS, Some("192.0.2.2")).await)?;
     Ok(())
 }

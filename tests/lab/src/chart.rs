@@ -32,7 +32,8 @@ pub struct Release {
 impl Release {
     /// Renders the chart with `values`, and creates its service account, RBAC and admission policy.
     pub async fn install(client: &Client, name: &str, values: &Value) -> Result<Self> {
-        let (name, values) = (name.to_owned(), values.to_string());
+        let name = name.to_owned();
+        let values = values.to_string();
         let objects = tokio::task::spawn_blocking(move || render(&name, &values)).await??;
         for (kind, plural) in ACCESS_KINDS {
             for object in objects.iter().filter(|object| object["kind"] == kind) {

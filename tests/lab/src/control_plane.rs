@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -101,6 +101,7 @@ impl ControlPlane {
         };
         plane.dir.write("admin.kubeconfig", plane.kubeconfig(address, None))?;
         plane.ready().await?;
+        plane.has_the_chosen_version().await?;
         Ok(Arc::new(plane))
     }
 
@@ -128,6 +129,14 @@ impl ControlPlane {
             Ok(Ok(()))
         });
         outcome.await.flatten().with_context(|| self.etcd.log_tail() + &self.api_server.lock().log_tail())
+    }
+
+    async fn has_the_chosen_version(&self) -> Result<()> {
+        let Some(chosen) = tools::chosen_kubernetes_version() else { return Ok(()) };
+        let running = self.client().await?.apiserver_version().await?.git_version;
+        let (minor, _) = chosen.rsplit_once('.').context("a version has three numbers")?;
+        ensure!(running.starts_with(&format!("v{minor}.")), "Kubernetes {chosen} was chosen, but {running} runs");
+        Ok(())
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -170,8 +179,12 @@ impl ControlPlane {
         Ok(Client::try_from(config)?)
     }
 
-    /// Issues a token for a service account, bound to `object` (a reference to a Node or Pod) if given.
-    pub async fn token(&self, namespace: &str, account: &str, object: Option<Value>) -> Result<Token> {
+    /// Issues a token for a service account, bound to `object` if given. For a reference to a Node it
+    /// is the token of a new pod there, which is what a kubelet asks for.
+    pub async fn token(&self, namespace: &str, account: &str, mut object: Option<Value>) -> Result<Token> {
+        if let Some(node) = object.take_if(|object| object["kind"] == "Node") {
+            object = Some(self.create_pod(namespace, account, &node["name"]).await?);
+        }
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let body = json!({"spec": {"expirationSeconds": 7 * 24 * 3600, "boundObjectRef": object}});
         let reply = post(&self.client().await?, &path, &body).await?;
@@ -179,6 +192,17 @@ impl ControlPlane {
         let claims = BASE64_URL_SAFE_NO_PAD.decode(secret.split('.').nth(1).context("not a JWT")?)?;
         let claims: Value = serde_json::from_slice(&claims)?;
         Ok(Token { secret: secret.to_owned(), id: claims["jti"].as_str().context("no jti")?.to_owned() })
+    }
+
+    /// Returns a reference to the pod.
+    async fn create_pod(&self, namespace: &str, account: &str, node: &Value) -> Result<Value> {
+        let containers = json!([{"name": "nodeaddr", "image": "localhost/nodeaddr"}]);
+        let pod = json!({
+            "metadata": {"generateName": "nodeaddr-"},
+            "spec": {"nodeName": node, "serviceAccountName": account, "containers": containers},
+        });
+        let pod = post(&self.client().await?, &format!("/api/v1/namespaces/{namespace}/pods"), &pod).await?;
+        Ok(json!({"apiVersion": "v1", "kind": "Pod", "name": pod["metadata"]["name"]}))
     }
 
     /// Every request made with `token` so far. A watch appears when it starts and when it ends.
@@ -194,7 +218,8 @@ pub async fn post(client: &Client, path: &str, object: &Value) -> Result<Value> 
 }
 
 fn start_etcd(dir: &Scratch) -> Result<(Process, String)> {
-    let (url, peer_url) = (format!("http://{}", free_address()?), format!("http://{}", free_address()?));
+    let url = format!("http://{}", free_address()?);
+    let peer_url = format!("http://{}", free_address()?);
     let mut command = Command::new(tools::kubernetes("etcd")?);
     command
         .env_clear()

@@ -11,25 +11,48 @@ use serde_json::Value;
 const KUBERNETES_VERSION: &str = "1.34.3";
 const ETCD_VERSION: &str = "3.4.16";
 const HELM_VERSION: &str = "4.2.0";
-const ENVTEST_VERSION: &str = "v1.34.0";
 const ENVTEST_INDEX: &str =
     "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
 
 /// The path of `etcd`, `kube-apiserver` or `kubectl`.
+///
+/// `NODEADDR_KUBERNETES_VERSION`, such as `1.30.3`, chooses a version. Without it, programs that
+/// are already installed will do.
 pub fn kubernetes(program: &str) -> Result<PathBuf> {
-    let assets = env::var_os("KUBEBUILDER_ASSETS").map(|dir| Path::new(&dir).join(program));
-    if let Some(found) = assets.filter(|path| path.is_file()).or_else(|| on_path(program)) {
-        return Ok(found);
-    }
+    let version = match (chosen_kubernetes_version(), installed(program)) {
+        (Some(version), _) => version,
+        (None, Some(found)) => return Ok(found),
+        (None, None) => KUBERNETES_VERSION.to_owned(),
+    };
+    let envtest = envtest_release(&version)?;
     let packages = [
-        format!("kubernetes-server={KUBERNETES_VERSION}"),
-        format!("kubernetes-client={KUBERNETES_VERSION}"),
+        format!("kubernetes-server={version}"),
+        format!("kubernetes-client={version}"),
         format!("etcd={ETCD_VERSION}"),
     ];
-    let dir = install_once(&format!("control-plane-{KUBERNETES_VERSION}"), |dir| {
-        from_conda_or(dir, &packages, install_envtest)
+    let dir = install_once(&format!("control-plane-{version}"), |dir| {
+        from_conda_or(dir, &packages, |dir| install_envtest(dir, &envtest))
     })?;
     Ok(dir.join("bin").join(program))
+}
+
+pub fn chosen_kubernetes_version() -> Option<String> {
+    let version = env::var("NODEADDR_KUBERNETES_VERSION").ok().filter(|version| !version.is_empty())?;
+    Some(version.trim_start_matches('v').to_owned())
+}
+
+fn installed(program: &str) -> Option<PathBuf> {
+    let asset = env::var_os("KUBEBUILDER_ASSETS").map(|dir| Path::new(&dir).join(program));
+    asset.filter(|path| path.is_file()).or_else(|| on_path(program))
+}
+
+/// envtest is published for the first release of each minor version, and for few of the later ones.
+fn envtest_release(version: &str) -> Result<String> {
+    let numbers: Result<Vec<u32>, _> = version.split('.').map(str::parse).collect();
+    match numbers.as_deref() {
+        Ok([major, minor, _]) => Ok(format!("v{major}.{minor}.0")),
+        _ => bail!("NODEADDR_KUBERNETES_VERSION is {version:?}; expected a version such as {KUBERNETES_VERSION}"),
+    }
 }
 
 /// The path of `helm`.
@@ -80,7 +103,7 @@ pub fn run(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn from_conda_or(dir: &Path, packages: &[String], fallback: fn(&Path) -> Result<()>) -> Result<()> {
+fn from_conda_or(dir: &Path, packages: &[String], fallback: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let Some(micromamba) = on_path("micromamba") else {
         return fallback(dir);
     };
@@ -91,10 +114,10 @@ fn from_conda_or(dir: &Path, packages: &[String], fallback: fn(&Path) -> Result<
     .map(drop)
 }
 
-fn install_envtest(dir: &Path) -> Result<()> {
+fn install_envtest(dir: &Path, release: &str) -> Result<()> {
     let index: Value = serde_saphyr::from_str(&run(curl().arg(ENVTEST_INDEX))?)?;
-    let archive = format!("envtest-{ENVTEST_VERSION}-{}.tar.gz", platform());
-    let entry = &index["releases"][ENVTEST_VERSION][&archive];
+    let archive = format!("envtest-{release}-{}.tar.gz", platform());
+    let entry = &index["releases"][release][&archive];
     let (Some(url), Some(sha512)) = (entry["selfLink"].as_str(), entry["hash"].as_str()) else {
         bail!("{ENVTEST_INDEX} does not list {archive}; set KUBEBUILDER_ASSETS instead");
     };
@@ -152,6 +175,14 @@ fn platform() -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kubernetes_version_has_three_numbers() {
+        assert_eq!(envtest_release("1.30.3").ok().as_deref(), Some("v1.30.0"));
+        for wrong in ["1.30", "latest", "1.30.x", "../1.2"] {
+            assert!(envtest_release(wrong).is_err(), "{wrong}");
+        }
+    }
 
     #[test]
     fn an_archive_is_unpacked_only_with_the_right_checksum() -> Result<()> {
