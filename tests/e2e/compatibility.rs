@@ -1,1 +1,7 @@
-//! compatibility
+//! Holds the program to the last release, as `tests/compatibility` has it written down.
+
+mod fixtures;
+mod inputs;
+mod outputs;
+mod reasons;
+mod stored;

@@ -1,0 +1,53 @@
+//! The release's files, and a pool for the tests that need one.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::support::*;
+
+pub const POOL: &str = "[StaticIPPool \"egress\"]\ninstance-selector = role=egress\naddress-selector = pool=egress";
+
+/// Facts about the program, one to a line.
+pub type Lines = BTreeSet<String>;
+
+pub fn path(name: &str) -> PathBuf {
+    nodeaddr_lab::repository().join("tests/compatibility/3e9ae66").join(name)
+}
+
+pub fn read(name: &str) -> Result<String> {
+    let text = std::fs::read_to_string(path(name)).with_context(|| name.to_owned())?;
+    ensure!(!text.is_empty(), "{name} is empty");
+    Ok(text)
+}
+
+/// Only another build may be recorded, so that no run can approve of itself.
+pub fn recording() -> bool {
+    ["NODEADDR_RECORD", "NODEADDR_BINARY"].iter().all(|name| std::env::var_os(name).is_some())
+}
+
+/// Every line of the file must still be true. More may be.
+pub fn keeps(name: &str, observed: &Lines) -> Result<()> {
+    if recording() {
+        std::fs::write(path(name), observed.iter().flat_map(|line| [line, "\n"]).collect::<String>())?;
+    }
+    let released = read(name)?;
+    let lost: Vec<_> = released.lines().filter(|line| !observed.contains(*line)).collect();
+    ensure!(lost.is_empty(), "these lines of {name} are no longer true:\n{}", lost.join("\n"));
+    Ok(())
+}
+
+pub async fn pool_lab(kind: Kind) -> Result<Lab> {
+    lab_with(kind, json!({"rbac": {"staticIPPools": true}})).await
+}
+
+/// Joins an instance that [`POOL`] selects. It has an ephemeral address where the cloud has such things.
+pub async fn join_pool(lab: &Lab, name: &str) -> Result<Instance> {
+    let instance = lab.cloud.launch_with(&lab.name(name), |instance| {
+        instance.tags.insert("role".into(), "egress".into());
+        if instance.kind == Kind::OpenStack {
+            instance.interfaces[0].public_ip = None;
+        }
+    });
+    lab.nodes.register(instance.node()).await?;
+    Ok(instance)
+}
