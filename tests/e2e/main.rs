@@ -15,6 +15,7 @@ mod election;
 mod fault_run;
 mod gce;
 mod gce_pools;
+mod guide;
 mod history;
 mod initializing;
 mod lifecycle;
