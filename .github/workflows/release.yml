@@ -20,7 +20,7 @@ jobs:
       version: ${{ steps.names.outputs.version }}
       image: ${{ steps.names.outputs.image }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - id: names
@@ -49,7 +49,7 @@ jobs:
       TAG: ${{ needs.version.outputs.image }}:${{ needs.version.outputs.version }}-${{ matrix.arch }}
       ARCHIVE: nodeaddr-${{ needs.version.outputs.version }}-linux-${{ matrix.arch }}.tar.gz
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - name: Build the image and take the binary from it
@@ -80,7 +80,7 @@ jobs:
       VERSION: ${{ needs.version.outputs.version }}
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: azure/setup-helm@v4
