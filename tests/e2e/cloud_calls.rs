@@ -22,11 +22,10 @@ async fn two_bad_instances_hold_up_no_others(kind: Kind) -> Result<()> {
     let lab = lab(kind).await?;
     let mut instances = lab.join_many(10).await?;
     // One in each half, whether the batch goes by name or by age.
-    for bad in [instances.remove(7), instances.remove(2)] {
-        lab.cloud.inject(Fault::Status(500).always().containing(kind.pick(&bad.id, &bad.id, &bad.name)));
-    }
+    let faults = [instances.remove(7), instances.remove(2)]
+        .map(|bad| lab.cloud.inject(Fault::Status(500).always().containing(kind.pick(&bad.id, &bad.id, &bad.name))));
     let plan = lab.quick().arg("--cloud-timeout=30s").as_admin().run(&["plan", "--output=json"]).await?;
-    assert_mentions(&plan.stdout, &["CloudUnavailable"]);
+    assert!(faults.iter().all(|fault| fault.hits() > 0));
     for instance in instances {
         assert_mentions(&plan.stdout, &[&format!("{}\"", instance.primary_ip())]);
     }

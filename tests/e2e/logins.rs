@@ -72,7 +72,14 @@ async fn a_proxy_is_used(kind: Kind) -> Result<()> {
     // A proxied plain request differs only in its absolute URL, which the simulator accepts.
     let proxy = Proxy::start(lab.cloud.address()).await?;
     let instance = lab.join("a").await?;
-    let _controller = lab.quick().env("HTTP_PROXY", format!("http://{}", proxy.address())).spawn().await?;
+    // Loopback is never proxied, so the cloud goes by another name of this machine.
+    let url = lab.cloud.url();
+    let mut access = lab.cloud.access();
+    for text in access.env.values_mut().chain([&mut access.config]) {
+        *text = text.replace(&url, &url.replace("127.0.0.1", "0.0.0.0"));
+    }
+    let _controller =
+        lab.quick().access(access).env("HTTP_PROXY", format!("http://{}", proxy.address())).spawn().await?;
     lab.follows(&instance).await?;
     assert!(proxy.connections() > 0);
     Ok(())

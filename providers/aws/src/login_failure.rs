@@ -126,5 +126,9 @@ fn describe_other(error: &CredentialsError) -> String {
     if text.contains("external process") {
         return "the profile's credential_process failed, or printed no credentials; run it by hand to see why".into();
     }
+    // After a failed refresh, the SDK still tries the old token.
+    if text.contains("UnauthorizedException") {
+        return "the SSO token has expired, or was revoked".into();
+    }
     format!("the AWS credentials cannot be loaded: {text}")
 }

@@ -1,6 +1,6 @@
 //! The gate that every cloud call passes: a rate limit, bounded concurrency, a deadline, a metric.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -147,7 +147,7 @@ impl Calls {
         let _slot = self.while_open(operation, slots.acquire()).await?;
         self.refuse_if_resting(operation)?;
         self.while_open(operation, self.take_token()).await?;
-        self.run_now(operation, call).await
+        self.run_now(operation, Box::pin(call)).await
     }
 
     /// Runs `call` without queueing: for a login inside another call, or a local metadata read.
@@ -158,7 +158,8 @@ impl Calls {
     ) -> Result<T, CloudError> {
         self.refuse_if_resting(operation)?;
         let mut timer = self.gate.deadlines.start(operation);
-        let call = pin!(call);
+        // Calls nest, and each layer would hold another copy of an unboxed one.
+        let call = Box::pin(call);
         let timed = async {
             tokio::select! {
                 biased;

@@ -45,12 +45,14 @@ impl<T> Renewing<T> {
     where
         F: Future<Output = Result<(T, Duration), CloudError>>,
     {
+        // A fetch can hold further ones, and unboxed they would multiply the size of every caller's future.
+        let fetch_boxed = || Box::pin(fetch());
         if let Some(value) = self.valid() {
             let Ok(_turn) = self.turn.try_lock() else { return Ok(value) };
             if !self.claim_renewal() {
                 return Ok(value);
             }
-            if let Ok(Ok(renewed)) = timeout(EARLY_RENEWAL_PATIENCE, self.renew(fetch())).await {
+            if let Ok(Ok(renewed)) = timeout(EARLY_RENEWAL_PATIENCE, self.renew(fetch_boxed())).await {
                 return Ok(renewed);
             }
             return Ok(value);
@@ -62,7 +64,7 @@ impl<T> Renewing<T> {
         if let Some(error) = self.recent_failure() {
             return Err(error);
         }
-        self.renew(fetch()).await
+        self.renew(fetch_boxed()).await
     }
 
     /// Drops `refused`, unless another caller has replaced it already.
@@ -167,5 +169,16 @@ mod tests {
         };
         let tokens = join_all((1..=3).map(|n| token.get(move || slow(n)))).await;
         assert_eq!(tokens, [1, 1, 1].map(|n| Ok(Arc::new(n))));
+    }
+
+    #[test]
+    fn the_size_of_a_fetch_stays_out_of_its_callers() {
+        let large = || async {
+            let buffer = [0_u8; 10_000];
+            sleep(Duration::ZERO).await;
+            Ok((std::hint::black_box(buffer).len(), Duration::MAX))
+        };
+        assert!(size_of_val(&large()) > 10_000);
+        assert!(size_of_val(&Renewing::default().get(large)) < 1_000);
     }
 }
