@@ -31,6 +31,8 @@ async fn foreign_nodes_are_counted_and_left_alone(kind: Kind) -> Result<()> {
     lab.follows(&own).await?;
     lab.metric_is(&controller, r#"nodeaddr_nodes{state="ignored"}"#, 3).await?;
 
+    // The Nodes can be counted before all that their first round logs is written.
+    lab.more_reads(2).await?;
     let mentions = || controller.log().matches("foreign-").count();
     let before = mentions();
     lab.more_reads(3).await?;
@@ -48,6 +50,37 @@ async fn a_system_uuid_finds_a_server_of_another_name_in_the_regional_form() -> 
 
     let expected = format!("openstack://north-1/{}", server.id);
     assert_eq!(lab.initialized(&name).await?.provider_id(), Some(expected.as_str()));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_server_name_in_another_case_matches_despite_a_hardware_uuid() -> Result<()> {
+    // One Node is searched for by name, and three are picked from a list of the project.
+    for count in [1, 3] {
+        let lab = lab(Kind::OpenStack).await?;
+        let servers: Vec<_> =
+            (0..count).map(|number| lab.cloud.launch(&lab.name(&format!("Worker-{number}")))).collect();
+        for server in &servers {
+            let hardware_uuid = format!("4c4c4544-0042-3510-8052-{:012x}", server.serial);
+            lab.nodes.register(NodeSpec::new(&server.name.to_lowercase()).system_uuid(&hardware_uuid)).await?;
+        }
+        let _controller = lab.quick().spawn().await?;
+
+        for server in &servers {
+            let node = lab.initialized(&server.name.to_lowercase()).await?;
+            assert_eq!(node.provider_id(), Some(server.provider_id().as_str()));
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_servers_whose_names_differ_only_in_case_are_ambiguous() -> Result<()> {
+    let lab = lab(Kind::OpenStack).await?;
+    let twins = ["Worker", "WORKER"].map(|name| lab.cloud.launch(&lab.name(name)));
+    lab.nodes.register(NodeSpec::new(&lab.name("worker"))).await?;
+    let _controller = lab.quick().spawn().await?;
+    assert_mentions(lab.problem(&lab.name("worker"), "InstanceAmbiguous").await?, &[&twins[0].id, &twins[1].id]);
     Ok(())
 }
 
@@ -84,12 +117,20 @@ async fn a_stuck_node_says_why_once_and_recovers() -> Result<()> {
     let twins = [lab.cloud.launch(&name), lab.cloud.launch(&name)];
     lab.nodes.register(NodeSpec::new(&name).realistic()).await?;
     let kubelet_conditions = lab.nodes.get(&name).await?.status.and_then(|status| status.conditions);
-    let controller = lab.quick().spawn().await?;
+    // A timeout on a busy machine would change the condition.
+    let controller = lab.quick().arg("--cloud-timeout=30s").spawn().await?;
 
     assert_mentions(lab.problem(&name, "InstanceAmbiguous").await?, &[&twins[0].id, &twins[1].id]);
     assert_eq!(lab.event(&name, "InstanceAmbiguous").await?.type_.as_deref(), Some("Warning"));
     lab.metric_rises(&controller, "nodeaddr_oldest_tainted_node_age_seconds").await?;
-    let writes = controller.node_writes()?.len();
+    // The audit log can lag behind the Node, so the condition's own write is waited for.
+    let writes = lab
+        .until("the condition's write", async || {
+            let writes = controller.node_writes()?.len();
+            ensure!(writes > 0, "none is logged");
+            Ok(writes)
+        })
+        .await?;
     lab.refresh(&name).await?;
     lab.more_reads(2).await?;
     assert_eq!(controller.node_writes()?.len(), writes, "an unchanged condition is not written again");

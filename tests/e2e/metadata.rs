@@ -60,7 +60,9 @@ async fn metadata_and_the_api_agree(kind: Kind) -> Result<()> {
     lab.nodes.delete(&instance.name).await?;
     lab.nodes.register(NodeSpec::new(&instance.name)).await?;
     let _controller = lab.quick().as_admin().config(DUAL_STACK).spawn().await?;
-    let by_api = lab.follows(&instance).await?;
+    lab.follows(&instance).await?;
+    // A label that takes a call of its own may land after the addresses.
+    let by_api = lab.node_where(&instance.name, "its type", |node| node.label(INSTANCE_TYPE).is_some()).await?;
     assert_eq!(by_metadata.provider_id(), by_api.provider_id());
     assert_eq!(by_metadata.internal_ips(), by_api.internal_ips());
     assert_eq!(by_metadata.external_ips(), by_api.external_ips());
@@ -147,7 +149,9 @@ async fn the_search_order_is_obeyed_exactly() -> Result<()> {
         }
         // The drive keeps the old address, which tells the two sources apart.
         let now = lab.cloud.renumber(&at_boot.id);
-        let _controller = daemon(&lab, &now).await?.config(&format!("search-order = {order}")).spawn().await?;
+        // A source that timed out on a busy machine would give way to the next.
+        let patient = daemon(&lab, &now).await?.arg("--cloud-timeout=30s");
+        let _controller = patient.config(&format!("search-order = {order}")).spawn().await?;
         match source {
             Some("drive") => drop(lab.follows(&at_boot).await?),
             Some(_) => drop(lab.follows(&now).await?),
@@ -156,6 +160,46 @@ async fn the_search_order_is_obeyed_exactly() -> Result<()> {
         assert_eq!(lab.cloud.total_calls() > 0, source == Some("service"), "{order}");
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn openstack_networks_are_chosen_by_id_and_names_have_no_effect() -> Result<()> {
+    let lab = daemon_lab(Kind::OpenStack).await?;
+    let launched = lab.cloud.launch(&lab.name("a"));
+    lab.cloud.attach_interface(&launched.id);
+    let server = lab.cloud.attach_interface(&launched.id);
+    let [first, second, third] = [0, 1, 2].map(|index| server.interfaces[index].ipv4[0].to_string());
+    let [internal, public] = ["backend-1", "backend-2"].map(|network| lab.cloud.network_id(network));
+    let config = format!("[Networking]\ninternal-network-name = {internal}\npublic-network-name = {public}");
+
+    let by_id = daemon(&lab, &server).await?.config(&config).spawn().await?;
+    assert!(lab.internal_ips_become(&server.name, &[&second]).await?.external_ips().contains(&third));
+    drop(by_id);
+
+    lab.nodes.delete(&server.name).await?;
+    let with_name = format!("{config}\ninternal-network-name = cluster\nipv6-support-disabled = true");
+    let by_name = daemon(&lab, &server).await?.config(&with_name).spawn().await?;
+    lab.internal_ips_become(&server.name, &[&first, &second]).await?;
+    lab.logged(&by_name, "write the network's ID").await
+}
+
+#[tokio::test]
+async fn the_zone_id_of_the_service_url_chooses_the_interface() -> Result<()> {
+    let lab = daemon_lab(Kind::OpenStack).await?;
+    let server = lab.cloud.launch(&lab.name("a"));
+    // The lab's own loopback address, in IPv6 form.
+    let service_url =
+        |zone: &str| lab.cloud.metadata_url().replace("127.0.0.1", &format!("[::ffff:127.0.0.1%25{zone}]"));
+
+    let wrong = daemon(&lab, &server).await?.config(&format!("service-url = {}", service_url("absent0")));
+    let wrong = wrong.spawn().await?;
+    lab.problem(&server.name, "CloudUnavailable").await?;
+    assert_eq!(lab.cloud.total_calls(), 0);
+    drop(wrong);
+
+    lab.nodes.delete(&server.name).await?;
+    let _right = daemon(&lab, &server).await?.config(&format!("service-url = {}", service_url("lo"))).spawn().await?;
+    lab.follows(&server).await.map(drop)
 }
 
 #[tokio::test]

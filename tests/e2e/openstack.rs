@@ -1,1 +1,6 @@
-//! openstack
+//! What only OpenStack has: network names, two services that can disagree, Keystone and clouds.yaml.
+
+mod clouds_yaml;
+mod keystone;
+mod networks;
+mod support;

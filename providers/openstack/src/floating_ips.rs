@@ -10,8 +10,9 @@ use nodeaddr_core::{
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use crate::{
-    client::{Client, Session},
+use crate::api::{
+    client::Client,
+    keystone::Session,
     neutron::{self, FloatingIp},
 };
 

@@ -1,14 +1,17 @@
 //! OpenStack: Keystone v3, Nova and Neutron over plain HTTP, or the local metadata.
+//!
+//! Each folder uses only those below it:
+//!
+//! - `resolver`, `metadata` and `floating_ips` answer the controller;
+//! - `instance` turns a server and its ports into an instance, with no I/O;
+//! - `api` logs in, and calls Nova and Neutron;
+//! - `config` reads cloud.conf and clouds.yaml.
 
-mod client;
-mod clouds_yaml;
+mod api;
 mod config;
 mod floating_ips;
 mod instance;
-mod login;
 mod metadata;
-mod neutron;
-mod nova;
 pub mod provider_id;
 mod resolver;
 
@@ -16,17 +19,64 @@ use std::sync::Arc;
 
 use nodeaddr_core::{Context, Setup, Source, metadata::MetadataResolver};
 
+use crate::{
+    api::client::Client,
+    config::{clouds_yaml, global::Global, networking::Networking},
+    floating_ips::FloatingIps,
+    instance::mapping::Mapping,
+    metadata::reader::{self, MetadataReader},
+    resolver::api_resolver::ApiResolver,
+};
+
 /// Reads the configuration. `None` means that an error was reported to `context.config`.
 pub fn setup(context: &Context<'_>) -> Option<Setup> {
-    let (global, metadata) = (config::Global::read(context), context.config.section("Metadata"));
-    let (mapping, addresses) = config::mapping(context, &global);
-    let timeout = metadata.duration("request-timeout").filter(|timeout| !timeout.is_zero());
-    if context.source == Source::Metadata {
-        let resolver = MetadataResolver(metadata::Metadata::configure(context, mapping)?);
-        return Some(Setup { timeout, ..Setup::new(resolver, addresses) });
+    let global = Global::read(context.config);
+    let networking = Networking::read(context);
+    let timeout = context.config.section("Metadata").duration("request-timeout");
+    let setup = match context.source {
+        Source::Api => api_setup(context, global, networking),
+        Source::Metadata => metadata_setup(context, &global, networking),
+    };
+    Some(Setup { timeout: timeout.filter(|timeout| !timeout.is_zero()), ..setup? })
+}
+
+fn api_setup(context: &Context<'_>, global: Global, networking: Networking) -> Option<Setup> {
+    context.config.section("Metadata").without_effect(&reader::KEYS, "with --source=api");
+    let global = clouds_yaml::complete(context, global)?;
+    let client = Arc::new(Client::configure(context, &global)?);
+    let resolver = ApiResolver::new(client.clone(), Mapping::new(context, &global, &networking));
+    // Also without a pool, so that an assignment that was begun can be finished.
+    let floating_ips = Arc::new(FloatingIps::new(client));
+    Some(Setup { static_ips: Some(floating_ips), ..Setup::new(resolver, networking.address_defaults) })
+}
+
+fn metadata_setup(context: &Context<'_>, global: &Global, networking: Networking) -> Option<Setup> {
+    let api_keys = ["auth-url", "use-clouds", "clouds-file", "cloud"];
+    context.config.section("Global").without_effect(&api_keys, "with --source=metadata");
+    let reader = MetadataReader::configure(context, Mapping::new(context, global, &networking))?;
+    Some(Setup::new(MetadataResolver(reader), networking.address_defaults))
+}
+
+#[cfg(test)]
+mod tests {
+    use nodeaddr_core::{
+        Files,
+        config::{Config, Document},
+    };
+
+    use super::*;
+
+    #[test]
+    fn floating_ips_are_there_without_a_pool() {
+        let text = "[Global]\nauth-url = http://127.0.0.1/v3\nuser-id = u\npassword = p\n";
+        let config = Config::new(Document::parse(text.as_bytes()).unwrap());
+        let context = Context {
+            config: &config,
+            source: Source::Api,
+            files: &Files::default(),
+            environment: &Default::default(),
+            pools: false,
+        };
+        assert!(setup(&context).unwrap().static_ips.is_some());
     }
-    metadata.without_effect(&metadata::KEYS, "with --source=api");
-    let client = Arc::new(client::Client::configure(context, &global)?);
-    let setup = Setup::new(resolver::ApiResolver::new(client.clone(), mapping), addresses);
-    Some(Setup { static_ips: Some(Arc::new(floating_ips::FloatingIps::new(client))), timeout, ..setup })
 }

@@ -32,6 +32,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::access::{Access, Login, SECRET};
 pub use self::faults::{Fault, Injected, Rule};
 pub use self::model::{Instance, Interface, Kind, Power, Reserved};
+pub use self::openstack::PortView;
 pub use self::server::Exchange;
 pub use self::world::Settings;
 use self::{faults::Faults, server::Shared, world::World};

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::conditions;
 use crate::cloud::http::{Answer, Reply, Request, text};
 use crate::cloud::world::World;
 use crate::cloud::{Kind, SECRET};
@@ -16,11 +17,24 @@ pub fn error(status: u16) -> Reply {
         403 => ("Forbidden", "You are not authorized to perform the requested action."),
         _ => ("Error", "An unexpected error prevented the server from fulfilling your request."),
     };
+    fault(status, title, message)
+}
+
+fn fault(status: u16, title: &str, message: &str) -> Reply {
     Reply::json(status, json!({"error": {"code": status, "title": title, "message": message}}))
 }
 
 pub fn log_in(world: &mut World, request: &Request) -> Answer {
     let auth = &request.json()["auth"];
+    if conditions::echoes_secrets(world, "login") {
+        return Err(fault(400, "Bad Request", &format!("Invalid input: {}", request.body)));
+    }
+    // An unknown ID is "not found". An unknown name, like a wrong secret, is 401.
+    if let Some(id) = auth["identity"]["application_credential"]["id"].as_str()
+        && (id != CREDENTIAL_ID || conditions::credential_is_revoked(world))
+    {
+        return Err(fault(404, "Not Found", &format!("Could not find Application Credential: {id}.")));
+    }
     let (method, project) = authenticate(world, &auth["identity"], &auth["scope"]).ok_or_else(|| error(401))?;
     let token = world.log_in(method, project);
     let domain = json!({"id": "default", "name": "Default"});
@@ -47,6 +61,7 @@ fn authenticate<'a>(world: &World, identity: &'a Value, scope: &Value) -> Option
         "token" => proof["id"] == SECRET,
         "application_credential" => {
             let known = proof["id"] == CREDENTIAL_ID || (proof["name"] == "nodeaddr" && is_user(&proof["user"]));
+            let known = known && !conditions::credential_is_revoked(world);
             // The credential brings its own scope, and refuses another.
             return (known && proof["secret"] == SECRET && scope.is_null()).then_some((method, world.kind.account()));
         }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::id_for;
+use super::conditions::network_id;
 use crate::cloud::Instance;
 use crate::cloud::http::{Answer, Reply, Request};
 use crate::cloud::world::World;
@@ -49,7 +49,7 @@ fn network_data(server: &Instance) -> Value {
         for mut network in ipv4.into_iter().chain(ipv6) {
             network["id"] = format!("network{}", networks.len()).into();
             network["link"] = link.clone().into();
-            network["network_id"] = id_for(&port.network).into();
+            network["network_id"] = network_id(&port.network).into();
             networks.push(network);
         }
     }

@@ -1,19 +1,20 @@
 //! Keystone, Nova, Neutron and the metadata service, under one address.
 
+mod common;
+mod conditions;
 mod keystone;
 mod metadata;
 mod neutron;
 mod nova;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+pub use self::conditions::PortView;
 pub(super) use self::keystone::{CREDENTIAL_ID, TRUST_ID, USER_ID};
 pub(super) use self::metadata::config_drive;
 pub(super) use self::nova::describe;
 use super::http::{Answer, Reply, Request, Route, UNKNOWN_ROUTE};
 use super::world::World;
-
-const CREATED: &str = "2026-01-12T08:30:00Z";
 
 pub(super) fn route(request: &Request) -> Route {
     if request.target.len() > 8177 {
@@ -69,26 +70,4 @@ fn versions(world: &mut World, request: &Request) -> Answer {
         ["compute", _] => Reply::json(200, json!({"version": compute})),
         _ => Reply::json(200, json!({"versions": [version("v2.0", "v2.0", "CURRENT")]})),
     })
-}
-
-/// The project of the request's token.
-fn project(world: &World, request: &Request) -> Result<String, Reply> {
-    world.account_of(request.header("x-auth-token")).ok_or_else(|| keystone::error(401))
-}
-
-/// The link to the page after `marker`. It keeps the filters.
-fn next_link(world: &World, request: &Request, marker: &str) -> Value {
-    let mut query = url::form_urlencoded::Serializer::new(String::new());
-    query.extend_pairs(request.params.iter().filter(|(key, _)| key != "marker")).append_pair("marker", marker);
-    json!([{"rel": "next", "href": format!("{}{}?{}", world.url, request.path(), query.finish())}])
-}
-
-/// The ID of a flavor or network. It spells the name, so that the name needs no table.
-fn id_for(name: &str) -> String {
-    name.bytes().map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn name_for(id: &str) -> Option<String> {
-    let bytes = (0..id.len()).step_by(2).map(|at| u8::from_str_radix(id.get(at..at + 2)?, 16).ok());
-    String::from_utf8(bytes.collect::<Option<_>>()?).ok()
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{CREATED, id_for, name_for, next_link, project};
+use super::common::{CREATED, next_link, project};
+use super::conditions::{self, PortView, network_id};
 use crate::cloud::http::{Answer, Reply, Request, items, text};
 use crate::cloud::world::World;
 use crate::cloud::{Instance, Interface, Reserved};
@@ -77,7 +78,7 @@ impl<'a> Query<'a> {
     fn run(&self, world: &World, collection: &str) -> Listing {
         let mut listing = match collection {
             "ports" => self.ports(world),
-            "networks" => self.select(world, self.network_names(world).iter().map(|name| network_object(name))),
+            "networks" => self.select(world, networks(world).into_iter().map(|network| network_object(world, network))),
             _ => self.select(world, self.floating_ips(world).into_iter().map(|ip| floating_ip_object(world, ip))),
         };
         listing.extend(self.select(world, items(&world.loose[collection]).iter().cloned()));
@@ -94,21 +95,17 @@ impl<'a> Query<'a> {
         let mut listing = Listing::new();
         for server in servers.into_iter().filter(|server| world.shows(server, &self.project)) {
             for port in server.interfaces.iter().filter(|port| self.admits("id", &port.id)) {
+                if matches!(conditions::port_view(world, &port.id), PortView::Hidden) {
+                    continue;
+                }
                 let view = format!("{} {fields}", port.id);
                 listing.insert(
                     port.id.clone(),
-                    world.rendered(server, &view, || self.render(world, port_object(server, port))),
+                    world.rendered(server, &view, || self.render(world, port_object(world, server, port))),
                 );
             }
         }
         listing
-    }
-
-    fn network_names(&self, world: &World) -> BTreeSet<String> {
-        match self.filters.get("id") {
-            Some(ids) => ids.iter().filter_map(|id| name_for(id)).collect(),
-            None => world.instances().flat_map(|server| &server.interfaces).map(|port| port.network.clone()).collect(),
-        }
     }
 
     /// Every public address of a server is a floating IP, whether or not a test reserved it.
@@ -124,9 +121,19 @@ impl<'a> Query<'a> {
     }
 }
 
+fn networks(world: &World) -> BTreeSet<&str> {
+    world.instances().flat_map(|server| &server.interfaces).map(|port| port.network.as_str()).collect()
+}
+
 pub fn list(world: &mut World, request: &Request) -> Answer {
     let collection = request.segments()[2];
     let listing = Query::parse(world, request)?.run(world, collection);
+    if conditions::echoes_secrets(world, collection) {
+        return Err(error(500, "HTTPInternalServerError", &format!("Failed for {}", request.header("x-auth-token"))));
+    }
+    if let Some(page) = conditions::endless_page(world, collection) {
+        return Ok(Reply::json(200, page));
+    }
     let marker = request.param("marker").unwrap_or_default();
     if !marker.is_empty() && !listing.contains_key(marker) {
         return Err(not_found(collection, marker));
@@ -206,7 +213,7 @@ fn floating_ip_object(world: &World, ip: Ipv4Addr) -> Value {
     let address = floating_ip(world, ip);
     let holder = world.holder(ip).map(|(server, index)| (server, &server.interfaces[index]));
     let details = holder.map(|(server, port)| {
-        json!({"name": "", "network_id": id_for(&port.network), "mac_address": port.mac, "admin_state_up": true,
+        json!({"name": "", "network_id": network_id(&port.network), "mac_address": port.mac, "admin_state_up": true,
             "status": "ACTIVE", "device_id": server.id, "device_owner": "compute:nova"})
     });
     json!({
@@ -220,18 +227,21 @@ fn floating_ip_object(world: &World, ip: Ipv4Addr) -> Value {
     })
 }
 
-fn network_object(name: &str) -> Value {
-    json!({"id": id_for(name), "name": name, "status": "ACTIVE", "admin_state_up": true, "mtu": 1450, "shared": false})
+fn network_object(world: &World, network: &str) -> Value {
+    let name = conditions::network_name(world, network);
+    json!({"id": network_id(network), "name": name, "status": "ACTIVE", "admin_state_up": true, "mtu": 1450, "shared": false})
 }
 
-fn port_object(server: &Instance, port: &Interface) -> Value {
-    let mut ips: Vec<_> =
-        port.ipv4.iter().map(ToString::to_string).chain(port.ipv6.iter().map(ToString::to_string)).collect();
+fn port_object(world: &World, server: &Instance, port: &Interface) -> Value {
+    let mut ips = match conditions::port_view(world, &port.id) {
+        PortView::FixedIps(ips) => ips,
+        _ => port.ipv4.iter().map(ToString::to_string).chain(port.ipv6.iter().map(ToString::to_string)).collect(),
+    };
     // Neutron sorts them as text.
     ips.sort();
     let fixed_ips = ips.iter().map(|ip| json!({"subnet_id": "736892ff-8601-481e-a046-5a28944638b3", "ip_address": ip}));
     json!({
-        "id": port.id, "name": "", "network_id": id_for(&port.network), "mac_address": port.mac,
+        "id": port.id, "name": "", "network_id": network_id(&port.network), "mac_address": port.mac,
         "tenant_id": server.account, "project_id": server.account, "admin_state_up": true, "status": "ACTIVE",
         "device_id": server.id, "device_owner": "compute:nova", "fixed_ips": fixed_ips.collect::<Value>(),
         "allowed_address_pairs": [], "extra_dhcp_opts": [], "security_groups": ["44035192-a41f-43b2-ba96-8cd19f24e39f"],

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 
-use super::{CREATED, USER_ID, id_for, name_for, next_link, project};
+use super::common::{CREATED, next_link, project};
+use super::conditions;
+use super::keystone::USER_ID;
 use crate::cloud::http::{Answer, Reply, Request, items, text};
 use crate::cloud::world::World;
 use crate::cloud::{Instance, Power};
@@ -44,6 +46,9 @@ fn microversion(request: &Request) -> Result<u32, Reply> {
 
 pub fn get_server(world: &mut World, request: &Request) -> Answer {
     let project = project(world, request)?;
+    if conditions::echoes_secrets(world, "servers") {
+        return Err(error(500, &format!("Unexpected API Error for the token {}", request.header("x-auth-token"))));
+    }
     let id = request.segments()[3];
     let server = world.instance(id).filter(|server| world.shows(server, &project));
     let server = server.ok_or_else(|| error(404, &format!("Instance {id} could not be found.")))?;
@@ -57,6 +62,9 @@ pub fn get_server(world: &mut World, request: &Request) -> Answer {
 pub fn list_servers(world: &mut World, request: &Request) -> Answer {
     let project = project(world, request)?;
     let microversion = microversion(request)?;
+    if let Some(page) = conditions::endless_page(world, "servers") {
+        return Ok(Reply::json(200, page));
+    }
     if request.param("all_tenants").is_some() {
         return Err(error(403, "Policy doesn't allow os_compute_api:servers:detail:get_all_tenants to be performed."));
     }
@@ -82,7 +90,7 @@ pub fn list_servers(world: &mut World, request: &Request) -> Answer {
     Ok(Reply::list("servers", &servers, &links))
 }
 
-/// `name` is an unanchored regex in which `|` is literal, as on MySQL.
+/// `name` is an unanchored regex in which `|` is literal, as on MySQL, and case counts, as on PostgreSQL.
 fn matching<'a>(world: &'a World, name: Option<&str>) -> Result<Vec<&'a Instance>, Reply> {
     let Some(name) = name else {
         return Ok(world.instances().collect());
@@ -91,18 +99,21 @@ fn matching<'a>(world: &'a World, name: Option<&str>) -> Result<Vec<&'a Instance
         Regex::new(&name.replace('|', r"\|")).map_err(|_| error(400, "Invalid input for query parameters name."))?;
     // Running the regex on thousands of names is slow, so those without its literal start are skipped.
     let anchored = name.strip_prefix('^').unwrap_or_default();
-    let literal = anchored.replace(r"\-", "-");
+    let either_case = |letter: char| format!("[{letter}{}]", letter.to_ascii_uppercase());
+    let literal = ('a'..='z')
+        .fold(anchored.replace(r"\-", "-"), |text, letter| text.replace(&either_case(letter), &letter.to_string()));
     let mut start = literal.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next().unwrap_or_default();
     if literal[start.len()..].starts_with(['?', '*', '{']) {
         start = "";
     }
-    Ok(world.instances().filter(|server| server.name.starts_with(start) && pattern.is_match(&server.name)).collect())
+    let has_start = |name: &str| name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    Ok(world.instances().filter(|server| has_start(&server.name) && pattern.is_match(&server.name)).collect())
 }
 
 pub fn get_flavor(world: &mut World, request: &Request) -> Answer {
     project(world, request)?;
     let id = request.segments()[3];
-    let flavor = match name_for(id) {
+    let flavor = match flavor_name(id) {
         Some(name) => json!({"id": id, "name": name, "vcpus": 4, "ram": 16384, "disk": 80, "swap": ""}),
         None => {
             let raw = items(&world.loose["flavors"]).iter().find(|flavor| flavor["id"] == id);
@@ -115,7 +126,10 @@ pub fn get_flavor(world: &mut World, request: &Request) -> Answer {
 fn render(world: &World, server: &Instance, microversion: u32) -> Arc<str> {
     let embeds_flavor = microversion >= 47;
     world.rendered(server, if embeds_flavor { "2.47" } else { "2.1" }, || {
-        let mut object = server.raw.clone().unwrap_or_else(|| server_object(&world.url, server));
+        let mut object = server.raw.clone().unwrap_or_else(|| server_object(world, server));
+        if let Some(status) = conditions::server_status(world, &server.id) {
+            object["status"] = status.into();
+        }
         object["tenant_id"] = json!(server.account);
         if embeds_flavor {
             object["flavor"] = json!({"original_name": server.instance_type, "vcpus": 4, "ram": 16384, "disk": 80});
@@ -125,25 +139,27 @@ fn render(world: &World, server: &Instance, microversion: u32) -> Arc<str> {
 }
 
 /// Networks in attachment order. Within one, IPv6 comes first and the floating address last.
-fn addresses(server: &Instance) -> Map<String, Value> {
+fn addresses(world: &World, server: &Instance) -> Map<String, Value> {
     let mut networks = Map::new();
     for port in &server.interfaces {
         let entry = |ip: IpAddr, kind: &str| {
             json!({"version": if ip.is_ipv4() { 4 } else { 6 }, "addr": ip, "OS-EXT-IPS:type": kind,
                 "OS-EXT-IPS-MAC:mac_addr": port.mac})
         };
-        let mut entries = networks.get(&port.network).map(items).unwrap_or_default().to_vec();
+        let network = conditions::network_name(world, &port.network);
+        let mut entries = networks.get(network).map(items).unwrap_or_default().to_vec();
         entries.extend(port.ipv6.iter().map(|&ip| entry(ip.into(), "fixed")));
         entries.extend(port.ipv4.iter().map(|&ip| entry(ip.into(), "fixed")));
         entries.extend(port.public_ip.map(|ip| entry(ip.into(), "floating")));
-        networks.insert(port.network.clone(), entries.into());
+        networks.insert(network.to_owned(), entries.into());
     }
     networks
 }
 
-fn server_object(url: &str, server: &Instance) -> Value {
+fn server_object(world: &World, server: &Instance) -> Value {
+    let url = &world.url;
     let link = |rel: &str, path: String| json!({"rel": rel, "href": format!("{url}/compute/{path}")});
-    let (id, flavor, image) = (&server.id, id_for(&server.instance_type), "1b69f99f-8004-448c-914c-126863a71c54");
+    let (id, flavor, image) = (&server.id, flavor_id(&server.instance_type), "1b69f99f-8004-448c-914c-126863a71c54");
     let (status, vm_state, power_state) =
         if server.power == Power::Running { ("ACTIVE", "active", 1) } else { ("SHUTOFF", "stopped", 4) };
     json!({
@@ -151,7 +167,7 @@ fn server_object(url: &str, server: &Instance) -> Value {
         "hostId": format!("{:056x}", server.serial / 8),
         "image": {"id": image, "links": [link("bookmark", format!("images/{image}"))]},
         "flavor": {"id": flavor, "links": [link("bookmark", format!("flavors/{flavor}"))]},
-        "created": CREATED, "updated": CREATED, "addresses": addresses(server), "accessIPv4": "", "accessIPv6": "",
+        "created": CREATED, "updated": CREATED, "addresses": addresses(world, server), "accessIPv4": "", "accessIPv6": "",
         "links": [link("self", format!("v2.1/servers/{id}")), link("bookmark", format!("servers/{id}"))],
         "OS-DCF:diskConfig": "MANUAL", "progress": 0, "OS-EXT-AZ:availability_zone": server.zone,
         "config_drive": "", "key_name": null,
@@ -159,4 +175,14 @@ fn server_object(url: &str, server: &Instance) -> Value {
         "OS-EXT-STS:task_state": null, "OS-EXT-STS:vm_state": vm_state, "OS-EXT-STS:power_state": power_state,
         "os-extended-volumes:volumes_attached": [], "security_groups": [{"name": "default"}],
     })
+}
+
+/// The ID of a flavor. It spells the name, so that the name needs no table.
+fn flavor_id(name: &str) -> String {
+    name.bytes().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn flavor_name(id: &str) -> Option<String> {
+    let bytes = (0..id.len()).step_by(2).map(|at| u8::from_str_radix(id.get(at..at + 2)?, 16).ok());
+    String::from_utf8(bytes.collect::<Option<_>>()?).ok()
 }

@@ -7,7 +7,14 @@ use nodeaddr_core::{
 };
 use serde::Deserialize;
 
-use crate::client::{Client, Link, next_marker};
+use super::{
+    client::Client,
+    keystone::Session,
+    paging::{Link, next_marker},
+};
+
+/// The default of Nova's `max_limit`.
+const LARGEST_PAGE: usize = 1000;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Server {
@@ -44,11 +51,30 @@ pub struct Flavor {
     pub name: Option<String>,
 }
 
+impl ServerAddress {
+    pub fn is_floating(&self) -> bool {
+        self.kind.as_deref() == Some("floating")
+    }
+
+    pub fn has_mac(&self, mac: &str) -> bool {
+        self.mac.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(mac))
+    }
+}
+
 impl Server {
     /// Each entry of `addresses` with its network's name, in reply order.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &ServerAddress)> {
         let networks = self.addresses.iter().flatten();
         networks.flat_map(|(network, entries)| entries.iter().map(move |entry| (network.as_str(), entry)))
+    }
+
+    /// Whether `addresses` has an entry of the port with this MAC.
+    pub fn lists_mac(&self, mac: &str) -> bool {
+        self.entries().any(|(_, entry)| entry.has_mac(mac))
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.status == "DELETED"
     }
 
     pub fn flavor_id(&self) -> Option<&str> {
@@ -88,7 +114,7 @@ pub async fn flavor_name(client: &Client, calls: &Calls, id: &str) -> Result<Opt
 }
 
 /// A walk through the project's servers, newest first. Absence from it proves nothing.
-pub struct Listing<'a> {
+pub struct ServerList<'a> {
     client: &'a Client,
     calls: &'a Calls,
     page_size: &'a BatchSize,
@@ -98,9 +124,16 @@ pub struct Listing<'a> {
     pub complete: bool,
 }
 
-impl<'a> Listing<'a> {
-    pub fn new(client: &'a Client, calls: &'a Calls, page_size: &'a BatchSize, name_regex: Option<String>) -> Self {
-        Self { client, calls, page_size, name_regex, marker: None, pages: Pages::default(), complete: false }
+impl<'a> ServerList<'a> {
+    /// `rows` is how many servers the caller expects at most. Pages far beyond them are an error.
+    pub fn new(client: &'a Client, calls: &'a Calls, page_size: &'a BatchSize, rows: usize) -> Self {
+        // Nova may ignore `limit` and fill a page of its own size.
+        let pages = Pages::for_at_most(rows.saturating_add(LARGEST_PAGE));
+        Self { client, calls, page_size, name_regex: None, marker: None, pages, complete: false }
+    }
+
+    pub fn named(self, regex: String) -> Self {
+        Self { name_regex: Some(regex), ..self }
     }
 
     pub async fn next_page(&mut self, at_most: usize) -> Result<Vec<Server>, CloudError> {
@@ -110,16 +143,16 @@ impl<'a> Listing<'a> {
             #[serde(default)]
             servers_links: Vec<Link>,
         }
-        let (client, calls) = (self.client, self.calls);
+        let Self { client, calls, .. } = *self;
         let filters = [("name", self.name_regex.as_deref()), ("marker", self.marker.as_deref())];
         let read = |limit: usize| {
-            let request = move |http: &reqwest::Client, at: &crate::client::Session| {
+            let request = move |http: &reqwest::Client, at: &Session| {
                 http.get(at.nova(&["servers", "detail"])).query(&[("limit", limit)]).query(&filters)
             };
             client.call(calls, "list_servers", request, |reply| reply.json::<Body>())
         };
         let body = self.page_size.page(at_most, read).await?;
-        self.marker = self.pages.next(next_marker(&body.servers_links)?)?;
+        self.marker = self.pages.after(body.servers.len(), next_marker(&body.servers_links)?)?;
         self.complete = self.marker.is_none();
         Ok(body.servers)
     }

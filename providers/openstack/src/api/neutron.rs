@@ -1,14 +1,23 @@
 //! Reading ports, networks and floating IPs, many at a time.
 
-use std::collections::HashMap;
-
 use nodeaddr_core::{
     Calls, CloudError,
     batch::{BatchSize, Pages},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::client::{Client, Link, next_marker};
+use super::{
+    client::Client,
+    keystone::Session,
+    paging::{Link, next_marker},
+};
+
+/// The objects that are accepted for each value of a filter, such as the ports of one server.
+const ITEMS_PER_FILTER: usize = 100;
+/// On top of those, for the odd server with very many.
+const SPARE_ITEMS: usize = 1000;
+/// The objects that are accepted in a list of the whole project.
+const MAX_ITEMS: usize = 50_000;
 
 /// A Neutron collection, trimmed to the fields that are read.
 pub trait Resource: DeserializeOwned {
@@ -100,14 +109,17 @@ struct Page<T> {
 /// All pages of a collection. Repeats of one filter are alternatives; no filter lists everything.
 pub async fn list<T: Resource>(client: &Client, calls: &Calls, filters: &[(&str, &str)]) -> Result<Vec<T>, CloudError> {
     let fields: Vec<_> = T::FIELDS.iter().map(|field| ("fields", field)).collect();
-    let (mut items, mut pages, mut marker) = (Vec::new(), Pages::default(), None);
+    let at_most = if filters.is_empty() { MAX_ITEMS } else { SPARE_ITEMS + filters.len() * ITEMS_PER_FILTER };
+    let mut pages = Pages::for_at_most(at_most);
+    let mut items = Vec::new();
+    let mut marker = None;
     loop {
-        let request = |http: &reqwest::Client, at: &crate::client::Session| {
+        let request = |http: &reqwest::Client, at: &Session| {
             http.get(at.neutron(&[T::COLLECTION])).query(filters).query(&fields).query(&[("marker", &marker)])
         };
         let page: Page<T> = client.call(calls, T::OPERATION, request, |reply| reply.json()).await?;
+        marker = pages.after(page.items.len(), next_marker(&page.links)?)?;
         items.extend(page.items);
-        marker = pages.next(next_marker(&page.links)?)?;
         if marker.is_none() {
             return Ok(items);
         }
@@ -125,35 +137,16 @@ pub async fn select<T: Resource>(
     values.sort_unstable();
     values.dedup();
     let filters: Vec<_> = values.into_iter().map(|value| (key, value)).collect();
-    let (mut items, mut rest) = (Vec::new(), filters.as_slice());
+    let mut items = Vec::new();
+    let mut rest = filters.as_slice();
     while !rest.is_empty() {
-        let read =
-            |count: usize| async move { Ok((list(client, calls, &rest[..count.min(rest.len())]).await?, count)) };
-        let (found, count): (Vec<T>, _) = size.page(rest.len(), read).await?;
+        let read = |count: usize| async move {
+            let (batch, after) = rest.split_at(count.min(rest.len()));
+            Ok((list::<T>(client, calls, batch).await?, after))
+        };
+        let (found, after) = size.page(rest.len(), read).await?;
         items.extend(found);
-        rest = &rest[count.min(rest.len())..];
+        rest = after;
     }
     Ok(items)
-}
-
-/// What Neutron knows about a batch of servers.
-#[derive(Debug, Default)]
-pub struct Wiring {
-    /// By server.
-    pub ports: HashMap<String, Vec<Port>>,
-    /// By port.
-    pub subports: HashMap<String, Port>,
-    /// By network. Filled only for ports that Nova does not list, and only when names matter.
-    pub network_names: HashMap<String, String>,
-}
-
-impl Wiring {
-    pub fn ports_of(&self, server: &str) -> &[Port] {
-        self.ports.get(server).map_or(&[], Vec::as_slice)
-    }
-
-    /// A subport that no longer exists is left out.
-    pub fn subports_of(&self, server: &str) -> impl Iterator<Item = &Port> {
-        self.ports_of(server).iter().flat_map(Port::subport_ids).filter_map(|id| self.subports.get(id))
-    }
 }

@@ -1,0 +1,159 @@
+//! Reading the config drive and the metadata service, in the configured order.
+
+use std::{io, path::PathBuf};
+
+use async_trait::async_trait;
+use nodeaddr_core::{Calls, CloudError, Context, ErrorKind, Files, Gaps, Instance, http, metadata::LocalInstance};
+use reqwest::StatusCode;
+use url::Url;
+
+use super::{
+    documents::{self, Ec2Items},
+    service_url::{self, ServiceUrl},
+};
+use crate::{instance::mapping::Mapping, provider_id};
+
+/// The keys of `[Metadata]` that only this source reads.
+pub const KEYS: [&str; 3] = ["search-order", "config-drive-path", "service-url"];
+const DEFAULT_DRIVE: &str = "/mnt/config";
+const META_DATA: &str = "openstack/latest/meta_data.json";
+const NETWORK_DATA: &str = "openstack/latest/network_data.json";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    ConfigDrive,
+    Service,
+}
+
+pub struct MetadataReader {
+    search_order: Vec<Origin>,
+    drive: PathBuf,
+    service: Url,
+    http: reqwest::Client,
+    mapping: Mapping,
+}
+
+fn parse_search_order(text: &str) -> Result<Vec<Origin>, &'static str> {
+    let origin = |word: &str| match word.trim() {
+        "configDrive" => Some(Origin::ConfigDrive),
+        "metadataService" => Some(Origin::Service),
+        _ => None,
+    };
+    let order: Option<Vec<_>> = text.split(',').map(origin).collect();
+    order.filter(|order| order.len() <= 2).ok_or("expected configDrive, metadataService, or both with a comma between")
+}
+
+impl MetadataReader {
+    pub fn configure(context: &Context<'_>, mapping: Mapping) -> Option<Self> {
+        let section = context.config.section("Metadata");
+        let search_order = section.parsed("search-order", parse_search_order);
+        let drive = section.string("config-drive-path").unwrap_or(DEFAULT_DRIVE);
+        let service = section.parsed("service-url", ServiceUrl::parse);
+        let service = service.or_else(|| ServiceUrl::parse(service_url::DEFAULT).ok())?;
+        Some(Self {
+            search_order: search_order.unwrap_or(vec![Origin::ConfigDrive, Origin::Service]),
+            drive: drive.into(),
+            http: service.client().map_err(|why| context.config.error(why)).ok()?,
+            service: service.url,
+            mapping,
+        })
+    }
+
+    /// `None` means that the item is absent.
+    async fn fetch(&self, origin: Origin, path: &str, calls: &Calls) -> Result<Option<Vec<u8>>, CloudError> {
+        if origin == Origin::Service {
+            let url = http::join(&self.service, &path.split('/').collect::<Vec<_>>());
+            let call = async {
+                let reply = http::send(self.http.get(url)).await?;
+                Ok(if reply.status == StatusCode::NOT_FOUND { None } else { Some(reply.success()?.body) })
+            };
+            return calls.run_now("metadata", call).await;
+        }
+        let file = self.drive.join(path);
+        let unreadable =
+            |why: &dyn std::fmt::Display| CloudError::new(ErrorKind::Unavailable, format!("cannot read {path}: {why}"));
+        let call = async {
+            match tokio::task::spawn_blocking(move || Files::read_once(&file)).await.map_err(|why| unreadable(&why))? {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+                read => read.map(Some).map_err(|why| unreadable(&why)),
+            }
+        };
+        calls.run_now("config_drive", call).await
+    }
+
+    async fn read_from(&self, origin: Origin, calls: &Calls) -> Result<Instance, CloudError> {
+        let fetch = |path| self.fetch(origin, path, calls);
+        let Some(meta) = fetch(META_DATA).await? else {
+            let missing = match origin {
+                Origin::ConfigDrive => {
+                    format!("no config drive is mounted at {}; see config-drive-path", self.drive.display())
+                }
+                Origin::Service => "the metadata service has no meta_data.json".into(),
+            };
+            return Err(CloudError::new(ErrorKind::Unavailable, missing));
+        };
+        let networks = fetch(NETWORK_DATA).await?.map(|body| http::parse_json(&body)).transpose()?;
+        let text = |body: Option<Vec<u8>>| body.map(|body| String::from_utf8_lossy(&body).trim().to_owned());
+        let items = match origin {
+            Origin::ConfigDrive => match fetch("ec2/latest/meta-data.json").await? {
+                Some(body) => http::parse_json(&body)?,
+                None => Ec2Items::default(),
+            },
+            Origin::Service => Ec2Items {
+                local_ipv4: text(fetch("latest/meta-data/local-ipv4").await?),
+                public_ipv4: text(fetch("latest/meta-data/public-ipv4").await?),
+                instance_type: text(fetch("latest/meta-data/instance-type").await?),
+            },
+        };
+        // The drive is written once, so it misses a floating IP that came later.
+        let gaps =
+            Gaps { external_ips: origin == Origin::ConfigDrive || items.local_ipv4.is_none(), ..Gaps::default() };
+        let instance =
+            documents::instance(&self.mapping, http::parse_json(&meta)?, networks.unwrap_or_default(), items);
+        if self.instance_id(&instance.provider_id).is_none() {
+            return Err(CloudError::new(ErrorKind::BadReply, "meta_data.json has no valid uuid"));
+        }
+        Ok(Instance { gaps, ..instance })
+    }
+}
+
+#[async_trait]
+impl LocalInstance for MetadataReader {
+    async fn read(&self, initialized: bool, calls: &Calls) -> Result<Instance, CloudError> {
+        let mut failures = Vec::new();
+        let mut without_ip = None;
+        for &origin in &self.search_order {
+            match self.read_from(origin, calls).await {
+                Ok(instance) if instance.addresses.iter().any(|address| address.ip().is_some()) => return Ok(instance),
+                Ok(instance) => without_ip = Some(instance),
+                // The drive may be stale: good enough for a new Node, but not to correct a running one.
+                Err(error) if origin == Origin::Service && initialized => return Err(error),
+                Err(error) => failures.push(error),
+            }
+        }
+        if let Some(instance) = without_ip
+            && failures.is_empty()
+        {
+            return Ok(instance);
+        }
+        let messages: Vec<_> = failures.iter().map(|error| error.message.as_str()).collect();
+        let kind = failures.last().map_or(ErrorKind::Unavailable, |error| error.kind);
+        Err(CloudError::new(kind, messages.join("; ")))
+    }
+
+    fn instance_id(&self, provider_id: &str) -> Option<String> {
+        // The UUID alone settles it, and metadata knows no region to compare.
+        provider_id::parse(provider_id).map(|id| id.server.to_ascii_lowercase())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_search_order_is_exact() {
+        assert_eq!(parse_search_order("metadataService, configDrive"), Ok(vec![Origin::Service, Origin::ConfigDrive]));
+        assert!(parse_search_order("configdrive").is_err());
+    }
+}

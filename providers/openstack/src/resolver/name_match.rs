@@ -1,0 +1,80 @@
+//! Finding the server of a Node that has no providerID.
+
+use std::sync::Arc;
+
+use nodeaddr_core::{Calls, CloudError, ErrorKind, Match, Query, choose_match};
+use uuid::Uuid;
+
+use super::instance_reader::MatchedServer;
+use crate::api::{
+    client::Client,
+    nova::{self, Server},
+};
+
+/// Nova's filter for every name that [`choose`] could accept.
+pub fn name_regex(query: &Query) -> String {
+    // Databases differ in whether case counts, and in their escapes, so an odd character becomes a wildcard.
+    let pattern_of = |c: char| match c {
+        'a'..='z' | 'A'..='Z' => format!("[{}{}]", c.to_ascii_lowercase(), c.to_ascii_uppercase()),
+        '0'..='9' | '-' => c.to_string(),
+        _ => ".".to_owned(),
+    };
+    let short_name: String = query.short_name().chars().map(pattern_of).collect();
+    format!(r"^{short_name}(\..*)?$")
+}
+
+/// The server's name as [`Query::short_name`] would have it.
+pub fn short_name(server: &Server) -> String {
+    let name = server.name.as_deref().unwrap_or_default();
+    name.split('.').next().unwrap_or_default().to_lowercase()
+}
+
+/// Tries the exact name, the systemUUID, the name in any case, and then with or without its domain.
+pub async fn choose<'a>(
+    client: &Client,
+    calls: &Calls,
+    query: &'a Query,
+    candidates: &[Arc<Server>],
+) -> Result<MatchedServer<'a>, CloudError> {
+    let matched = |server, matched_by| Ok(MatchedServer { query, server, matched_by });
+    // The systemUUID may still tell apart the servers of an ambiguous name.
+    let exact = only_one(query, candidates, |name| name == query.name);
+    if let Ok(Some(server)) = exact {
+        return matched(server, Match::Name);
+    }
+    let uuid = system_uuid(query);
+    if let Some(uuid) = uuid
+        && let Some(server) = nova::server(client, calls, &uuid.to_string()).await?
+        && !server.is_deleted()
+    {
+        return matched(Arc::new(server), Match::SystemUUID);
+    }
+    exact?;
+    // The kubelet lowers the case of its host's name. On bare metal, its systemUUID is the hardware's.
+    if let Some(server) = only_one(query, candidates, |name| name.eq_ignore_ascii_case(&query.name))? {
+        return matched(server, Match::Name);
+    }
+    let miss = format!("no server of the project is named {}", query.name);
+    if let Some(uuid) = uuid {
+        // A similar name would be contradicted by this UUID.
+        return Err(CloudError::new(ErrorKind::NoMatch, format!("{miss} or has the Node's systemUUID {uuid}")));
+    }
+    match only_one(query, candidates, |name| query.resembles(&name.to_lowercase()))? {
+        Some(server) => matched(server, Match::SimilarName),
+        None => Err(CloudError::new(ErrorKind::NoMatch, miss)),
+    }
+}
+
+fn only_one(
+    query: &Query,
+    candidates: &[Arc<Server>],
+    accepts: impl Fn(&str) -> bool,
+) -> Result<Option<Arc<Server>>, CloudError> {
+    let live = candidates.iter().filter(|server| !server.is_deleted());
+    let matches = live.filter(|server| server.name.as_deref().is_some_and(&accepts));
+    choose_match(&query.name, matches.cloned().collect(), |server| &server.id)
+}
+
+fn system_uuid(query: &Query) -> Option<Uuid> {
+    Uuid::parse_str(query.system_uuid.as_deref()?).ok().filter(|uuid| !uuid.is_nil())
+}

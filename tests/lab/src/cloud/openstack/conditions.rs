@@ -1,0 +1,111 @@
+//! Lasting conditions that only OpenStack has. They are kept beside the raw objects, in `World::loose`.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::{Value, json};
+
+use crate::cloud::Cloud;
+use crate::cloud::world::World;
+
+/// What Neutron says of a port, while Nova's cached copy stays as it was.
+#[derive(Clone, Debug)]
+pub enum PortView {
+    AsInNova,
+    Hidden,
+    FixedIps(Vec<String>),
+}
+
+impl Cloud {
+    /// The ID of the network that interfaces call `network`. A rename leaves it alone.
+    pub fn network_id(&self, network: &str) -> String {
+        network_id(network)
+    }
+
+    /// Gives the network another name in the API. Interfaces go on calling it `network`.
+    pub fn rename_network(&self, network: &str, name: &str) {
+        self.set_condition("network names", network, name.into());
+    }
+
+    pub fn show_port(&self, port_id: &str, view: PortView) {
+        let stored = match view {
+            PortView::AsInNova => Value::Null,
+            PortView::Hidden => false.into(),
+            PortView::FixedIps(ips) => ips.into(),
+        };
+        self.set_condition("ports", port_id, stored);
+    }
+
+    /// Any of Nova's status words, such as `ERROR`.
+    pub fn set_server_status(&self, id: &str, status: &str) {
+        self.set_condition("statuses", id, status.into());
+    }
+
+    /// Deletes the application credential, which revokes its tokens too.
+    pub fn revoke_application_credential(&self) {
+        self.set_condition("keystone", "credential revoked", true.into());
+        self.revoke_tokens();
+    }
+
+    /// Makes `login`, `servers` or `ports` fail with a message that repeats the request's secrets.
+    pub fn echo_secrets(&self, service: &str, on: bool) {
+        self.set_condition("echo", service, on.into());
+    }
+
+    /// Makes every page of `servers` or `ports` empty, with a fresh link to another.
+    pub fn page_endlessly(&self, collection: &str, on: bool) {
+        self.set_condition("endless", collection, on.into());
+    }
+
+    fn set_condition(&self, kind: &str, key: &str, value: Value) {
+        let mut world = self.shared.world();
+        world.loose["conditions"][kind][key] = value;
+        // An update drops what was rendered of an instance.
+        let ids: Vec<_> = world.instances().map(|server| server.id.clone()).collect();
+        for id in ids {
+            world.update(&id, |_| {});
+        }
+    }
+}
+
+fn condition<'a>(world: &'a World, kind: &str, key: &str) -> &'a Value {
+    &world.loose["conditions"][kind][key]
+}
+
+pub fn network_id(network: &str) -> String {
+    let mut hasher = DefaultHasher::new();
+    network.hash(&mut hasher);
+    format!("4e70ca11-0000-4000-8000-{:012x}", hasher.finish() >> 16)
+}
+
+pub fn network_name<'a>(world: &'a World, network: &'a str) -> &'a str {
+    condition(world, "network names", network).as_str().unwrap_or(network)
+}
+
+pub fn port_view(world: &World, port_id: &str) -> PortView {
+    match condition(world, "ports", port_id) {
+        Value::Null => PortView::AsInNova,
+        Value::Array(ips) => PortView::FixedIps(ips.iter().filter_map(Value::as_str).map(str::to_owned).collect()),
+        _ => PortView::Hidden,
+    }
+}
+
+pub fn server_status<'a>(world: &'a World, id: &str) -> Option<&'a str> {
+    condition(world, "statuses", id).as_str()
+}
+
+pub fn credential_is_revoked(world: &World) -> bool {
+    condition(world, "keystone", "credential revoked") == true
+}
+
+pub fn echoes_secrets(world: &World, service: &str) -> bool {
+    condition(world, "echo", service) == true
+}
+
+/// The next page of a collection that never ends, if this one is such.
+pub fn endless_page(world: &World, collection: &str) -> Option<Value> {
+    if condition(world, "endless", collection) != true {
+        return None;
+    }
+    let link = json!({"rel": "next", "href": format!("{}/?marker={}", world.url, fastrand::u64(..))});
+    Some(json!({collection: [], format!("{collection}_links"): [link]}))
+}
