@@ -31,6 +31,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::access::{Access, Login, SECRET};
 pub use self::faults::{Fault, Injected, Rule};
+pub use self::gce::GceSettings;
 pub use self::model::{Instance, Interface, Kind, Power, Reserved};
 pub use self::openstack::PortView;
 pub use self::server::Exchange;

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::fields::Mask;
-use super::{CREATED, Filter, SERVICE_ACCOUNT, error_for_status, link, not_found, page, project, reply};
+use super::iam::{self, project, require};
+use super::login::SERVICE_ACCOUNT;
+use super::replies::{CREATED, Filter, error_for_status, link, not_found, page, reply};
 use crate::cloud::http::{Answer, Reply, Request, text, without_unset};
 use crate::cloud::world::World;
 use crate::cloud::{Instance, Interface, Power};
@@ -27,6 +29,7 @@ pub fn named<'a>(world: &'a World, request: &Request) -> Result<&'a Instance, Re
 }
 
 pub fn get(world: &mut World, request: &Request) -> Answer {
+    require(world, request, "compute.instances.get")?;
     let instance = named(world, request)?;
     let view = format!("get {}", request.param("fields").unwrap_or_default());
     Ok(Reply::json(200, world.rendered(instance, &view, || render(world, instance, &Mask::of(request)))))
@@ -34,6 +37,7 @@ pub fn get(world: &mut World, request: &Request) -> Answer {
 
 /// A zone that is down answers 200, with no items and a warning.
 pub fn list(world: &mut World, request: &Request) -> Answer {
+    require(world, request, "compute.instances.list")?;
     let project = project(world, request)?;
     let zone = request.segments()[5];
     if world.is_down(zone) {
@@ -62,8 +66,50 @@ pub fn list(world: &mut World, request: &Request) -> Answer {
 }
 
 pub fn test_permissions(world: &mut World, request: &Request) -> Answer {
-    named(world, request)?;
-    reply(request, json!({"permissions": request.json()["permissions"]}))
+    let reply = iam::test_permissions(world, request)?;
+    named(world, request).map(|_| reply)
+}
+
+/// A subnetwork exists if an interface is on it.
+pub fn test_subnetwork_permissions(world: &mut World, request: &Request) -> Answer {
+    let reply = iam::test_permissions(world, request)?;
+    let resource = request.segments()[2..8].join("/");
+    let is_on_it =
+        |instance: &Instance| instance.interfaces.iter().any(|nic| subnetwork(world, instance, nic) == resource);
+    if world.instances().any(is_on_it) { Ok(reply) } else { Err(not_found(&resource)) }
+}
+
+/// As `projects/P/regions/R/subnetworks/NAME`.
+pub fn subnetwork(world: &World, instance: &Instance, interface: &Interface) -> String {
+    let project = network_project(world, instance);
+    format!("projects/{project}/regions/{}/subnetworks/{}", world.kind.region(), interface.network)
+}
+
+fn network_project<'a>(world: &World, instance: &'a Instance) -> &'a str {
+    if world.gce().settings.shared_vpc { world.kind.other_account() } else { &instance.account }
+}
+
+/// Such as `nic1`, or `nic0.7` for a Dynamic NIC.
+pub fn interface_name(world: &World, instance: &Instance, index: usize) -> String {
+    let vlan = |interface: &Interface| world.gce().vlans.get(&interface.id);
+    match vlan(&instance.interfaces[index]) {
+        Some(vlan) => format!("nic0.{vlan}"),
+        None => format!("nic{}", instance.interfaces[..index].iter().filter(|earlier| vlan(earlier).is_none()).count()),
+    }
+}
+
+/// The interface's access config, as the API shows it.
+pub fn access_config(world: &World, interface: &Interface) -> Option<Value> {
+    let ip = interface.public_ip?;
+    let mut config = json!({"kind": "compute#accessConfig", "type": "ONE_TO_ONE_NAT", "name": interface.access_config,
+        "natIP": ip, "networkTier": "PREMIUM"});
+    for (key, value) in world.gce().access_options.get(&interface.id).into_iter().flatten() {
+        config[key] = value.clone();
+    }
+    if let Some(address) = world.reserved.get(&ip) {
+        config["networkTier"] = address.network_tier.clone().into();
+    }
+    Some(config)
 }
 
 pub fn instance_link(instance: &Instance) -> String {
@@ -98,17 +144,15 @@ fn instance_object(world: &World, instance: &Instance) -> Value {
 }
 
 fn interface_object(world: &World, instance: &Instance, index: usize, interface: &Interface) -> Value {
-    let access_config = interface.public_ip.map(|ip| {
-        let tier = world.reserved.get(&ip).map_or("PREMIUM", |address| &address.network_tier);
-        json!([{"kind": "compute#accessConfig", "type": "ONE_TO_ONE_NAT", "name": interface.access_config,
-            "natIP": ip, "networkTier": tier}])
-    });
+    let access_config = access_config(world, interface).map(|config| [config]);
     let aliases = interface.ipv4.iter().skip(1).map(|ip| json!({"ipCidrRange": format!("{ip}/32")}));
-    let (network, ipv6) = (&interface.network, interface.ipv6.first());
+    let network = &interface.network;
+    let network_project = network_project(world, instance);
+    let ipv6 = interface.ipv6.first();
     json!({
-        "kind": "compute#networkInterface", "name": format!("nic{index}"), "fingerprint": "Xq1nWzY0b3c=",
-        "network": link(&instance.account, &format!("global/networks/{network}")),
-        "subnetwork": link(&instance.account, &format!("regions/{}/subnetworks/{network}", world.kind.region())),
+        "kind": "compute#networkInterface", "name": interface_name(world, instance, index), "fingerprint": "Xq1nWzY0b3c=",
+        "network": link(network_project, &format!("global/networks/{network}")),
+        "subnetwork": link(network_project, &format!("regions/{}/subnetworks/{network}", world.kind.region())),
         "networkIP": interface.ipv4.first(), "accessConfigs": access_config, "aliasIpRanges": aliases.collect::<Value>(),
         "ipv6Address": ipv6, "ipv6AccessType": ipv6.map(|_| "INTERNAL"),
         "stackType": match (interface.ipv4.is_empty(), ipv6) {

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{PROJECT_NUMBER, SERVICE_ACCOUNT, access_token};
-use crate::cloud::Instance;
-use crate::cloud::http::{Answer, Reply, Request, without_unset};
+use super::iam::PROJECT_NUMBER;
+use super::login::{SERVICE_ACCOUNT, access_token};
+use crate::cloud::http::{Answer, Reply, Request, text, without_unset};
 use crate::cloud::world::World;
+use crate::cloud::{Instance, Interface};
 
 pub fn item(world: &mut World, request: &Request) -> Answer {
     if request.header("metadata-flavor") != "Google" || !request.header("x-forwarded-for").is_empty() {
@@ -17,34 +18,49 @@ pub fn item(world: &mut World, request: &Request) -> Answer {
         ["project", "project-id"] => Reply::text(200, world.kind.account()),
         ["project", "numeric-project-id"] => Reply::text(200, PROJECT_NUMBER),
         ["instance", "zone"] => Reply::text(200, format!("projects/{PROJECT_NUMBER}/zones/{zone}")),
-        ["instance", "service-accounts", "default", "token"] => Reply::json(200, access_token(world, "metadata")),
+        ["instance", "service-accounts", "default", "token"] => vm_token(world),
+        ["instance", "service-accounts", "default", "scopes"] => {
+            Reply::text(200, format!("https://www.googleapis.com/auth/{}\n", world.gce().settings.access_scope))
+        }
         ["instance", "service-accounts", "default", "email"] => Reply::text(200, SERVICE_ACCOUNT),
         ["instance", path @ ..] => {
-            Reply::item(world.local_instance().and_then(|local| instance_item(local, path, request)))
+            Reply::item(world.local_instance().and_then(|local| instance_item(world, local, path, request)))
         }
         _ => Reply::page(404),
     };
     Ok(reply.with_header("metadata-flavor", "Google"))
 }
 
-fn instance_item(instance: &Instance, path: &[&str], request: &Request) -> Option<String> {
+fn vm_token(world: &mut World) -> Reply {
+    let token = access_token(world, "metadata");
+    world.gce_mut().vm_tokens.insert(text(&token["access_token"]).to_owned());
+    Reply::json(200, token)
+}
+
+fn instance_item(world: &World, instance: &Instance, path: &[&str], request: &Request) -> Option<String> {
+    let vlans = &world.gce().vlans;
+    let (dynamic, physical): (Vec<_>, Vec<_>) = instance.interfaces.iter().partition(|nic| vlans.contains_key(&nic.id));
+    let recursive = request.param("recursive") == Some("true");
     Some(match path {
         ["id"] => instance.id.clone(),
         ["name"] => instance.name.clone(),
         ["hostname"] => format!("{}.{}.c.{}.internal", instance.name, instance.zone, instance.account),
         ["machine-type"] => format!("projects/{PROJECT_NUMBER}/machineTypes/{}", instance.instance_type),
-        ["network-interfaces"] if request.param("recursive") == Some("true") => interfaces(instance).to_string(),
-        ["network-interfaces"] => (0..instance.interfaces.len()).map(|index| format!("{index}/\n")).collect(),
+        ["network-interfaces"] if recursive => {
+            physical.into_iter().map(interface_object).collect::<Value>().to_string()
+        }
+        ["network-interfaces"] => (0..physical.len()).map(|index| format!("{index}/\n")).collect(),
+        ["vlan-network-interfaces"] if recursive && !dynamic.is_empty() => {
+            let by_vlan = dynamic.into_iter().map(|nic| (vlans[&nic.id].to_string(), interface_object(nic)));
+            json!({"0": by_vlan.collect::<Value>()}).to_string()
+        }
         _ => return None,
     })
 }
 
-fn interfaces(instance: &Instance) -> Value {
-    let objects = instance.interfaces.iter().map(|interface| {
-        json!({"ip": interface.ipv4.first(), "ipv6s": interface.ipv6, "mac": interface.mac, "mtu": 1460,
-            "ipAliases": interface.ipv4.iter().skip(1).map(|ip| format!("{ip}/32")).collect::<Value>(),
-            "accessConfigs": interface.public_ip.map(|ip| json!([{"externalIp": ip, "type": "ONE_TO_ONE_NAT"}])),
-            "network": format!("projects/{PROJECT_NUMBER}/networks/{}", interface.network)})
-    });
-    without_unset(objects.collect())
+fn interface_object(interface: &Interface) -> Value {
+    without_unset(json!({"ip": interface.ipv4.first(), "ipv6s": interface.ipv6, "mac": interface.mac, "mtu": 1460,
+        "ipAliases": interface.ipv4.iter().skip(1).map(|ip| format!("{ip}/32")).collect::<Value>(),
+        "accessConfigs": interface.public_ip.map(|ip| json!([{"externalIp": ip, "type": "ONE_TO_ONE_NAT"}])),
+        "network": format!("projects/{PROJECT_NUMBER}/networks/{}", interface.network)}))
 }
