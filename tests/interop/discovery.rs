@@ -39,6 +39,8 @@ async fn join_pool(lab: &Lab, name: &str) -> Result<String> {
     let instance = lab.cloud.launch_with(&lab.name(name), |instance| {
         instance.tags.insert("role".into(), "egress".into());
     });
+    let ptr = serde_json::json!({"name": "mail", "setPublicPtr": true, "publicPtrDomainName": "mail.example."});
+    lab.cloud.configure_access(&instance.id, 0, &ptr);
     lab.nodes.register(instance.node()).await?;
     Ok(instance.name)
 }
@@ -48,6 +50,7 @@ async fn provoke_every_call(lab: &Lab) -> Result<()> {
     let cloud = &lab.cloud;
     let instances = lab.join_many(30).await?;
     cloud.update(&instances[1].id, |instance| instance.attach_interface().ipv4.push([10, 9, 9, 9].into()));
+    cloud.attach_dynamic_nic(&instances[3].id, 7);
     let distant = cloud.launch_with(&lab.name("distant"), |instance| instance.zone = Kind::Gce.zones()[2].into());
     lab.nodes.register(NodeSpec::new(&distant.name)).await?;
     // One address of each network tier.
@@ -66,6 +69,11 @@ async fn provoke_every_call(lab: &Lab) -> Result<()> {
     cloud.reserve(&[("pool", "egress")]);
     let unlucky = join_pool(lab, "egress-3").await?;
     lab.node_where(&unlucky, "a failed swap", |node| node.problem() == Some("StaticIPFailed")).await?;
+    let restored = async || {
+        ensure!(cloud.exchanges().iter().any(|exchange| exchange.request_body.contains("setPublicPtr")), "none yet");
+        Ok(())
+    };
+    lab.until("a request that puts a PTR name back", restored).await?;
 
     cloud.stop(&instances[2].id);
     cloud.terminate(&instances[0].id);
@@ -93,13 +101,16 @@ async fn every_request_and_reply_fits_the_document() -> Result<()> {
     let expected = [
         "compute.addresses.get",
         "compute.addresses.list",
+        "compute.addresses.testIamPermissions",
         "compute.instances.addAccessConfig",
         "compute.instances.deleteAccessConfig",
         "compute.instances.get",
         "compute.instances.list",
         "compute.instances.testIamPermissions",
         "compute.projects.get",
+        "compute.subnetworks.testIamPermissions",
         "compute.zoneOperations.get",
+        "compute.zoneOperations.list",
         "compute.zones.list",
     ];
     assert_eq!(verdict.methods.keys().collect::<Vec<_>>(), expected);

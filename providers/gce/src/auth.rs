@@ -15,7 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
-use crate::{config::TokenSource, metadata::MetadataServer};
+use crate::{config::TokenSource, endpoint, metadata::MetadataServer};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 /// The library renews its own token, so its headers are asked for again well before any expiry.
@@ -23,46 +23,73 @@ const LIBRARY_HEADERS_KEPT_FOR: Duration = Duration::from_secs(30);
 
 pub struct Auth {
     source: TokenSource,
-    /// The domain that takes the place of `googleapis.com`.
-    pub universe: Option<String>,
+    pub server: MetadataServer,
+    /// The endpoint of the credentials file's universe. `None` if there is no such file.
+    file_endpoint: Option<Url>,
     headers: Renewing<HeaderMap>,
     library: Mutex<Option<Credentials>>,
 }
 
+/// The way in which tokens are really obtained.
+enum Login<'a> {
+    Vm,
+    File { endpoint: &'a Url },
+    Url { url: &'a Url, body: Option<&'a SecretString> },
+}
+
 impl Auth {
-    pub fn configure(context: &Context<'_>, mut source: TokenSource) -> Result<Self, String> {
-        let mut universe = None;
-        if matches!(source, TokenSource::ApplicationDefault) {
-            match credentials_file(context)? {
-                Some(file) => universe = file.universe_domain,
-                // The last step of Application Default Credentials, here without a proxy in the way.
-                None => source = TokenSource::MetadataServer,
-            }
-        }
-        Ok(Self { source, universe, headers: Renewing::default(), library: Mutex::default() })
+    pub fn configure(context: &Context<'_>, source: TokenSource, server: MetadataServer) -> Result<Self, String> {
+        let file_endpoint = match source {
+            TokenSource::ApplicationDefault => read_credentials_file(context)?,
+            // A VM never uses the file, so a broken one is reported only by the login that tries it.
+            TokenSource::Unset => read_credentials_file(context).unwrap_or_else(|_| endpoint::of_universe(None)),
+            TokenSource::Url { .. } => None,
+        };
+        Ok(Self { source, server, file_endpoint, headers: Renewing::default(), library: Mutex::default() })
     }
 
-    pub fn describe(&self) -> &'static str {
-        match self.source {
-            TokenSource::MetadataServer => "the VM's service account",
-            TokenSource::ApplicationDefault => "Application Default Credentials",
-            TokenSource::Url { .. } => "a token from token-url",
+    async fn login(&self) -> Login<'_> {
+        match (&self.source, &self.file_endpoint) {
+            (TokenSource::Url { url, body }, _) => Login::Url { url, body: body.as_ref() },
+            // Also the last step of Application Default Credentials, here without a proxy in the way.
+            (_, None) => Login::Vm,
+            (TokenSource::Unset, Some(_)) if self.server.exists().await => Login::Vm,
+            (_, Some(endpoint)) => Login::File { endpoint },
         }
     }
 
-    pub async fn headers(
-        &self,
-        http: &reqwest::Client,
-        server: &MetadataServer,
-        calls: &Calls,
-    ) -> Result<Arc<HeaderMap>, CloudError> {
+    pub async fn describe(&self) -> &'static str {
+        match self.login().await {
+            Login::Vm => "the VM's service account",
+            Login::File { .. } => "Application Default Credentials",
+            Login::Url { .. } => "a token from token-url",
+        }
+    }
+
+    /// The endpoint at which the credentials file is valid, if that is what is used.
+    pub async fn endpoint_of_file(&self) -> Option<&Url> {
+        match self.login().await {
+            Login::File { endpoint } => Some(endpoint),
+            Login::Vm | Login::Url { .. } => None,
+        }
+    }
+
+    /// The VM's access scopes, one to a line, if its own token is what is used.
+    pub async fn access_scopes(&self, calls: &Calls) -> Result<Option<String>, CloudError> {
+        match self.login().await {
+            Login::Vm => self.server.get_optional("instance/service-accounts/default/scopes", calls).await,
+            Login::File { .. } | Login::Url { .. } => Ok(None),
+        }
+    }
+
+    pub async fn headers(&self, http: &reqwest::Client, calls: &Calls) -> Result<Arc<HeaderMap>, CloudError> {
         let fetch = || async {
-            match &self.source {
-                TokenSource::MetadataServer => vm_token(server, calls).await,
-                TokenSource::ApplicationDefault => calls.run_now("login", self.library_headers()).await,
-                TokenSource::Url { url, body } => {
-                    let (vm, _) = vm_token(server, calls).await?;
-                    calls.run_now("login", url_token(http, url, body.as_ref(), vm)).await
+            match self.login().await {
+                Login::Vm => vm_token(&self.server, calls).await,
+                Login::File { .. } => calls.run_now("login", self.library_headers()).await,
+                Login::Url { url, body } => {
+                    let (vm, _) = vm_token(&self.server, calls).await?;
+                    calls.run_now("login", url_token(http, url, body, vm)).await
                 }
             }
         };
@@ -87,9 +114,10 @@ impl Auth {
                 *self.library.lock() = Some(credentials);
                 Ok((data, LIBRARY_HEADERS_KEPT_FOR))
             }
-            Err(error) if !error.is_transient() => {
-                Err(CloudError::new(ErrorKind::Denied, "the credentials file gave no token; check its key"))
-            }
+            Err(error) if !error.is_transient() => Err(CloudError::new(
+                ErrorKind::Denied,
+                "the credentials file gave no token; check its key, or run `gcloud auth application-default login` again",
+            )),
             _ => Err(CloudError::new(
                 ErrorKind::Unavailable,
                 "the token service of the credentials file cannot be reached",
@@ -105,18 +133,21 @@ struct CredentialsFile {
     universe_domain: Option<String>,
 }
 
-fn credentials_file(context: &Context<'_>) -> Result<Option<CredentialsFile>, String> {
+/// Finds the file of Application Default Credentials, and gives the endpoint of its universe.
+fn read_credentials_file(context: &Context<'_>) -> Result<Option<Url>, String> {
     let named = context.env("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from);
     let usual =
         context.env("HOME").map(|home| Path::new(home).join(".config/gcloud/application_default_credentials.json"));
     let Some(path) = named.as_ref().or(usual.as_ref()) else { return Ok(None) };
-    match context.files.read(path) {
-        Ok(bytes) => http::parse_json(&bytes)
-            .map(Some)
-            .map_err(|_| format!("{} is not a Google credentials file in UTF-8 JSON", path.display())),
-        Err(_) if named.is_none() => Ok(None),
-        Err(error) => Err(format!("GOOGLE_APPLICATION_CREDENTIALS: cannot read {}: {error}", path.display())),
-    }
+    let bytes = match context.files.read(path) {
+        Ok(bytes) => bytes,
+        Err(_) if named.is_none() => return Ok(None),
+        Err(error) => return Err(format!("GOOGLE_APPLICATION_CREDENTIALS: cannot read {}: {error}", path.display())),
+    };
+    let file: CredentialsFile = http::parse_json(&bytes)
+        .map_err(|_| format!("{} is not a Google credentials file in UTF-8 JSON", path.display()))?;
+    let endpoint = endpoint::of_universe(file.universe_domain.as_deref());
+    Ok(Some(endpoint.ok_or("the credentials file's universe_domain is not a domain")?))
 }
 
 fn bearer(token: &str) -> Result<HeaderMap, CloudError> {
@@ -148,8 +179,6 @@ async fn url_token(
     }
     let body = body.map(|body| body.expose_secret().to_owned()).unwrap_or_default();
     let token: Token = http::send(client.post(url.clone()).headers(vm).body(body)).await?.success()?.json()?;
-    Ok((
-        bearer(&token.access_token)?,
-        token.expire_time.duration_since(Timestamp::now()).try_into().unwrap_or_default(),
-    ))
+    let lifetime = token.expire_time.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+    Ok((bearer(&token.access_token)?, lifetime))
 }

@@ -4,7 +4,10 @@ use nodeaddr_core::{AddressDefaults, Context, Family, Source, http};
 use secrecy::SecretString;
 use url::Url;
 
-use crate::provider_id::{is_name, region_of};
+use crate::{
+    endpoint,
+    provider_id::{is_name, region_of},
+};
 
 pub struct Settings {
     /// `None` here and in `zone` means: ask the metadata server.
@@ -12,14 +15,35 @@ pub struct Settings {
     pub zone: Option<String>,
     /// Names are searched in every zone of the local zone's region.
     pub multizone: bool,
+    /// `None` means: that of the credentials' universe.
     pub endpoint: Option<Url>,
     pub tokens: TokenSource,
 }
 
 pub enum TokenSource {
-    MetadataServer,
+    /// The VM's token or, where there is no metadata server, Application Default Credentials.
+    Unset,
     ApplicationDefault,
-    Url { url: Url, body: Option<SecretString> },
+    Url {
+        url: Url,
+        body: Option<SecretString>,
+    },
+}
+
+fn parse_zone(zone: &str) -> Result<String, &'static str> {
+    if is_name(zone) && region_of(zone).is_some() {
+        Ok(zone.into())
+    } else {
+        Err("expected a zone such as europe-west4-a")
+    }
+}
+
+fn endpoint_from_environment(context: &Context<'_>) -> Option<Url> {
+    let endpoint = endpoint::of_universe(Some(context.env("GOOGLE_CLOUD_UNIVERSE_DOMAIN")?));
+    if endpoint.is_none() {
+        context.config.error("GOOGLE_CLOUD_UNIVERSE_DOMAIN: expected a domain such as googleapis.com");
+    }
+    endpoint
 }
 
 pub fn read(context: &Context<'_>) -> (Settings, AddressDefaults) {
@@ -31,14 +55,10 @@ pub fn read(context: &Context<'_>) -> (Settings, AddressDefaults) {
     });
     let settings = Settings {
         project: global.string("project-id").map(str::to_owned),
-        zone: global.parsed("local-zone", |zone| {
-            (is_name(zone) && region_of(zone).is_some())
-                .then(|| zone.to_owned())
-                .ok_or("expected a zone such as europe-west4-a")
-        }),
+        zone: global.parsed("local-zone", parse_zone),
         multizone: global.flag("multizone") | global.flag("regional"),
-        endpoint: global.parsed("api-endpoint", http::parse_endpoint),
-        tokens: tokens.unwrap_or(TokenSource::MetadataServer),
+        endpoint: global.parsed("api-endpoint", http::parse_endpoint).or_else(|| endpoint_from_environment(context)),
+        tokens: tokens.unwrap_or(TokenSource::Unset),
     };
     if context.source == Source::Metadata {
         let keys = ["project-id", "local-zone", "multizone", "regional", "api-endpoint", "token-url"];
@@ -46,7 +66,7 @@ pub fn read(context: &Context<'_>) -> (Settings, AddressDefaults) {
     } else if context.env("GOOGLE_APPLICATION_CREDENTIALS").is_some()
         && !matches!(settings.tokens, TokenSource::ApplicationDefault)
     {
-        global.warn("token-url", "GOOGLE_APPLICATION_CREDENTIALS is used only with `token-url = nil`");
+        global.warn("token-url", "on a VM, GOOGLE_APPLICATION_CREDENTIALS is used only with `token-url = nil`");
     }
     let mut addresses = AddressDefaults::default();
     match global.string("stack-type") {

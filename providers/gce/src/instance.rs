@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use nodeaddr_core::{Address, AddressKind, Instance, InstanceType, Interface, Role};
-use serde::Deserialize;
+use nodeaddr_core::{Address, AddressKind, Facts, Instance, InstanceType, Interface, Power, Role, plain_text};
+use serde::{Deserialize, Serialize};
 
 use crate::provider_id::{ProviderId, region_of};
 
 /// The mask that trims a reply to what [`Vm`] reads.
 pub const FIELDS: &str = "id,name,status,machineType,labels,\
-                          networkInterfaces(name,networkIP,ipv6Address,ipv6AccessType,accessConfigs(name,natIP,networkTier),ipv6AccessConfigs(externalIpv6))";
+                          networkInterfaces(name,networkIP,ipv6Address,ipv6AccessType,accessConfigs(name,natIP),ipv6AccessConfigs(externalIpv6))";
+const MAX_STATUS_CHARS: usize = 40;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,10 +31,14 @@ pub struct Vm {
 #[serde(default, rename_all = "camelCase")]
 pub struct Nic {
     pub name: String,
+    /// A link. Absent on a legacy network.
+    pub subnetwork: Option<String>,
     #[serde(rename = "networkIP", alias = "ip")]
     network_ip: Option<String>,
     ipv6_address: Option<String>,
     ipv6s: Vec<String>,
+    /// What Google's guest agent calls a Dynamic NIC's `ipv6s`.
+    ipv6: Vec<String>,
     ipv6_access_type: Option<String>,
     pub access_configs: Vec<AccessConfig>,
     ipv6_access_configs: Vec<AccessConfig>,
@@ -46,6 +51,25 @@ pub struct AccessConfig {
     #[serde(rename = "natIP", alias = "externalIp")]
     pub nat_ip: Option<String>,
     external_ipv6: Option<String>,
+    #[serde(flatten)]
+    pub options: AccessOptions,
+}
+
+/// What can be chosen for an access config, beside its name and its IP.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessOptions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_tier: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_public_ptr: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_ptr_domain_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub security_policy: Option<String>,
+    /// The customer's own prefix, from which an ephemeral IP is drawn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip_collection: Option<String>,
 }
 
 pub fn last_segment(url: &str) -> &str {
@@ -62,12 +86,35 @@ impl Nic {
 
     /// A public IPv6 address is an InternalIP too, since it may be the interface's only one.
     fn ipv6(&self) -> Option<&str> {
-        let external = self.ipv6_access_configs.iter().filter_map(|config| config.external_ipv6.as_deref()).next_back();
-        let internal =
-            self.ipv6_address.as_deref().filter(|ip| !ip.is_empty()).or(self.ipv6s.first().map(String::as_str));
-        internal
-            .or(external.filter(|_| self.ipv6_access_type.as_deref() == Some("EXTERNAL")))
-            .and_then(|ip| ip.split('/').next())
+        let address = self.internal_ipv6().or_else(|| self.external_ipv6())?;
+        address.split('/').next()
+    }
+
+    fn internal_ipv6(&self) -> Option<&str> {
+        let mut spellings = self.ipv6_address.iter().chain(&self.ipv6s).chain(&self.ipv6);
+        spellings.find(|ip| !ip.is_empty()).map(String::as_str)
+    }
+
+    fn external_ipv6(&self) -> Option<&str> {
+        if self.ipv6_access_type.as_deref() != Some("EXTERNAL") {
+            return None;
+        }
+        self.ipv6_access_configs.iter().rev().find_map(|config| config.external_ipv6.as_deref())
+    }
+
+    /// `index` is its place in the list, which is all that the metadata server tells of a physical NIC.
+    fn addresses(&self, index: u32) -> Vec<Address> {
+        let name = if self.name.is_empty() { format!("nic{index}") } else { self.name.clone() };
+        let interface = Interface::new(self.rank().unwrap_or((index, 0)), &name);
+        let internal = [self.network_ip.as_deref(), self.ipv6()].map(|ip| (AddressKind::InternalIP, ip));
+        let external = self.access_configs.iter().map(|config| (AddressKind::ExternalIP, config.nat_ip.as_deref()));
+        let mut addresses = Vec::new();
+        for (kind, ip) in internal.into_iter().chain(external) {
+            if let Some(ip) = ip.filter(|ip| !ip.is_empty()) {
+                addresses.push(Address::new(kind, ip, &interface, Role::Primary));
+            }
+        }
+        addresses
     }
 }
 
@@ -76,19 +123,26 @@ impl Vm {
         self.network_interfaces.iter().min_by_key(|nic| nic.rank())
     }
 
-    pub fn to_instance(&self, project: &str, zone: &str, keep_tags: bool) -> Instance {
-        let mut addresses = Vec::new();
-        for (nic, index) in self.network_interfaces.iter().zip(0..) {
-            let rank = nic.rank().unwrap_or((index, 0));
-            let interface =
-                Interface::new(rank, &if nic.name.is_empty() { format!("nic{index}") } else { nic.name.clone() });
-            let internal = [nic.network_ip.as_deref(), nic.ipv6()].map(|ip| (AddressKind::InternalIP, ip));
-            let external = nic.access_configs.iter().map(|config| (AddressKind::ExternalIP, config.nat_ip.as_deref()));
-            for (kind, ip) in internal.into_iter().chain(external) {
-                addresses
-                    .extend(ip.filter(|ip| !ip.is_empty()).map(|ip| Address::new(kind, ip, &interface, Role::Primary)));
-            }
+    fn power(&self) -> Power {
+        match self.status.as_str() {
+            "RUNNING" => Power::Running,
+            // Unlike on EC2, TERMINATED means stopped and restartable.
+            "TERMINATED" | "STOPPED" => Power::Off,
+            "SUSPENDED" => Power::Suspended,
+            // GCE repairs an instance by itself.
+            "PENDING" | "PROVISIONING" | "STAGING" | "PENDING_STOP" | "STOPPING" | "DEPROVISIONING" | "SUSPENDING"
+            | "REPAIRING" => Power::Changing,
+            _ => Power::Unknown,
         }
+    }
+
+    pub fn facts(&self) -> Facts {
+        Facts::new(self.power(), plain_text(&self.status, MAX_STATUS_CHARS))
+    }
+
+    pub fn to_instance(&self, project: &str, zone: &str, keep_tags: bool) -> Instance {
+        let nics = self.network_interfaces.iter().zip(0..);
+        let mut addresses: Vec<_> = nics.flat_map(|(nic, index)| nic.addresses(index)).collect();
         addresses.shrink_to_fit();
         let id = ProviderId { project, zone, name: &self.name };
         Instance {
@@ -96,16 +150,30 @@ impl Vm {
             incarnation: self.id.as_ref().and_then(|id| id.parse().ok()),
             provider_id: id.to_string(),
             account: Some(project.into()),
-            // Unlike on EC2, TERMINATED means stopped and restartable.
-            stopped: matches!(self.status.as_str(), "TERMINATED" | "STOPPED"),
+            stopped: self.power() == Power::Off,
             addresses,
             names_primary: true,
             instance_type: self.machine_type.as_deref().map(|url| InstanceType::Named(last_segment(url).into())),
             zone: Some(zone.into()),
             region: region_of(zone).map(str::to_owned),
-            tags: self.labels.iter().filter(|_| keep_tags).map(|(key, value)| (key.clone(), value.clone())).collect(),
+            tags: if keep_tags { self.labels.clone().into_iter().collect() } else { Vec::new() },
             public_slot: keep_tags.then(|| id.instance_id()),
             ..Instance::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_instance_that_has_stopped_is_off() {
+        let facts = |status: &str| Vm { status: status.into(), ..Vm::default() }.facts();
+        assert_eq!(facts("TERMINATED"), Facts::new(Power::Off, "TERMINATED"));
+        assert_eq!(facts("SUSPENDED").power, Power::Suspended);
+        assert_eq!(facts("STOPPING").power, Power::Changing);
+        assert_eq!(facts("REPAIRING").power, Power::Changing);
+        assert_eq!(facts("NEW\nWORD"), Facts::new(Power::Unknown, "NEW WORD"));
     }
 }

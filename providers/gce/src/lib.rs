@@ -3,11 +3,13 @@
 mod auth;
 mod compute;
 mod config;
+mod endpoint;
+mod failure;
 mod instance;
 mod metadata;
 pub mod provider_id;
 mod resolver;
-mod static_addresses;
+mod static_ips;
 
 use std::sync::Arc;
 
@@ -16,12 +18,14 @@ use nodeaddr_core::{Context, Setup, Source, metadata::MetadataResolver};
 /// Reads the configuration. `None` means that an error was reported to `context.config`.
 pub fn setup(context: &Context<'_>) -> Option<Setup> {
     let (settings, addresses) = config::read(context);
-    let server = metadata::MetadataServer::configure(context)?;
+    let report = |why: String| context.config.error(why);
+    let server = metadata::MetadataServer::new(context.env("GCE_METADATA_HOST")).map_err(report).ok()?;
     let unmanaged_label = Some("components.gke.io/gke-unmanaged-node");
     if context.source == Source::Metadata {
         return Some(Setup { unmanaged_label, ..Setup::new(MetadataResolver(server), addresses) });
     }
-    let compute = Arc::new(compute::Compute::configure(context, settings, server)?);
+    let compute = Arc::new(compute::Compute::configure(context, settings, server).map_err(report).ok()?);
     let setup = Setup::new(resolver::ApiResolver::new(compute.clone(), context.pools), addresses);
-    Some(Setup { static_ips: Some(Arc::new(static_addresses::StaticAddresses(compute))), unmanaged_label, ..setup })
+    // Also with no pool, so that a recorded swap can be finished or undone.
+    Some(Setup { static_ips: Some(Arc::new(static_ips::StaticAddresses(compute))), unmanaged_label, ..setup })
 }

@@ -1,20 +1,31 @@
 //! The metadata server: the controller's own place and token, and the local instance.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use futures::try_join;
-use nodeaddr_core::{Calls, CloudError, Context, ErrorKind, Instance, http, metadata::LocalInstance};
+use nodeaddr_core::{Calls, CloudError, ErrorKind, Instance, http, metadata::LocalInstance};
+use reqwest::{RequestBuilder, StatusCode};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tracing::info;
 use url::Url;
 
 use crate::{
-    instance::{Vm, last_segment},
+    instance::{Nic, Vm, last_segment},
     provider_id,
 };
 
 const DEFAULT_HOST: &str = "169.254.169.254";
+const FLAVOR: (&str, &str) = ("Metadata-Flavor", "Google");
+/// Away from GCE, a call to the link-local address usually gets no answer at all.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct MetadataServer {
     base: Url,
     http: reqwest::Client,
+    exists: OnceCell<bool>,
 }
 
 fn base_url(host: Option<&str>) -> Option<Url> {
@@ -23,26 +34,89 @@ fn base_url(host: Option<&str>) -> Option<Url> {
 }
 
 impl MetadataServer {
-    pub fn configure(context: &Context<'_>) -> Option<Self> {
-        let base = base_url(context.env("GCE_METADATA_HOST"))
-            .ok_or("GCE_METADATA_HOST: expected HOST or HOST:PORT, with no scheme");
-        Some(Self {
-            base: base.map_err(|why| context.config.error(why)).ok()?,
-            http: http::metadata_client().map_err(|why| context.config.error(why)).ok()?,
-        })
+    /// `host` is the value of `GCE_METADATA_HOST`.
+    pub fn new(host: Option<&str>) -> Result<Self, String> {
+        let base = base_url(host).ok_or("GCE_METADATA_HOST: expected HOST or HOST:PORT, with no scheme")?;
+        Ok(Self { base, http: http::metadata_client()?, exists: OnceCell::new() })
+    }
+
+    fn request(&self, path: &str) -> RequestBuilder {
+        self.http.get(format!("{}{path}", self.base)).header(FLAVOR.0, FLAVOR.1)
+    }
+
+    /// Whether this machine is a VM of GCE. It is asked once, so that a later outage changes no identity.
+    pub async fn exists(&self) -> bool {
+        let probe = || async {
+            // Other clouds answer at the same address, but without Google's header.
+            let reply = http::send(self.request("").timeout(PROBE_TIMEOUT)).await;
+            let exists = reply.is_ok_and(|reply| reply.headers.get(FLAVOR.0).is_some_and(|it| it == FLAVOR.1));
+            if !exists {
+                info!("no metadata server of GCE answers, so Application Default Credentials are used");
+            }
+            exists
+        };
+        *self.exists.get_or_init(probe).await
     }
 
     pub async fn get(&self, path: &'static str, calls: &Calls) -> Result<String, CloudError> {
-        let request = self.http.get(format!("{}{path}", self.base)).header("Metadata-Flavor", "Google");
-        let item = calls.run_now("metadata", async { Ok(http::send(request).await?.success()?.text()) }).await?;
+        let read = async { Ok(http::send(self.request(path)).await?.success()?.text()) };
+        let item = calls.run_now("metadata", read).await?;
         if item.is_empty() {
             return Err(CloudError::new(ErrorKind::BadReply, format!("the metadata server's {path} is empty")));
         }
         Ok(item)
     }
 
+    /// An item that not every VM has. Only a 404 means that it is absent.
+    pub async fn get_optional(&self, path: &'static str, calls: &Calls) -> Result<Option<String>, CloudError> {
+        let read = async {
+            let reply = http::send(self.request(path)).await?;
+            if reply.status == StatusCode::NOT_FOUND { Ok(None) } else { Ok(Some(reply.success()?.text())) }
+        };
+        calls.run_now("metadata", read).await
+    }
+
+    pub async fn project(&self, calls: &Calls) -> Result<String, CloudError> {
+        self.get("project/project-id", calls).await
+    }
+
     pub async fn zone(&self, calls: &Calls) -> Result<String, CloudError> {
         Ok(last_segment(&self.get("instance/zone", calls).await?).into())
+    }
+
+    async fn interfaces(&self, calls: &Calls) -> Result<Vec<Nic>, CloudError> {
+        let (physical, dynamic) = try_join!(
+            self.get("instance/network-interfaces/?recursive=true", calls),
+            self.get_optional("instance/vlan-network-interfaces/?recursive=true", calls),
+        )?;
+        let mut nics: Vec<Nic> = http::parse_json(physical.as_bytes())?;
+        if let Some(dynamic) = dynamic {
+            nics.extend(dynamic_nics(&http::parse_json(dynamic.as_bytes())?)?);
+        }
+        Ok(nics)
+    }
+}
+
+/// Dynamic NICs are listed by their parent's number, and then by their VLAN. They get the API's names.
+fn dynamic_nics(directory: &Value) -> Result<Vec<Nic>, CloudError> {
+    let malformed = || CloudError::new(ErrorKind::BadReply, "the metadata server's Dynamic NICs are malformed");
+    let mut nics = Vec::new();
+    for (parent, vlans) in numbered_entries(directory).ok_or_else(malformed)? {
+        for (vlan, object) in numbered_entries(vlans).ok_or_else(malformed)? {
+            let mut nic = Nic::deserialize(object).map_err(|_| malformed())?;
+            nic.name = format!("nic{parent}.{vlan}");
+            nics.push(nic);
+        }
+    }
+    Ok(nics)
+}
+
+/// The server writes a directory of numbers as an object or, like that of the physical NICs, as a list.
+fn numbered_entries(directory: &Value) -> Option<Vec<(u32, &Value)>> {
+    match directory {
+        Value::Object(entries) => entries.iter().map(|(key, entry)| Some((key.parse().ok()?, entry))).collect(),
+        Value::Array(entries) => Some((0..).zip(entries).collect()),
+        _ => None,
     }
 }
 
@@ -50,19 +124,10 @@ impl MetadataServer {
 impl LocalInstance for MetadataServer {
     async fn read(&self, _: bool, calls: &Calls) -> Result<Instance, CloudError> {
         let get = |path| self.get(path, calls);
-        let (project, zone, name) = try_join!(get("project/project-id"), self.zone(calls), get("instance/name"))?;
-        let (id, machine_type, nics) = try_join!(
-            get("instance/id"),
-            get("instance/machine-type"),
-            get("instance/network-interfaces/?recursive=true")
-        )?;
-        let vm = Vm {
-            id: Some(id),
-            name,
-            machine_type: Some(machine_type),
-            network_interfaces: http::parse_json(nics.as_bytes())?,
-            ..Vm::default()
-        };
+        let (project, zone, name) = try_join!(self.project(calls), self.zone(calls), get("instance/name"))?;
+        let (id, machine_type, nics) =
+            try_join!(get("instance/id"), get("instance/machine-type"), self.interfaces(calls))?;
+        let vm = Vm { id: Some(id), name, machine_type: Some(machine_type), network_interfaces: nics, ..Vm::default() };
         let instance = Instance { account: None, ..vm.to_instance(&project, &zone, false) };
         if provider_id::parse(&instance.provider_id).is_none() {
             return Err(CloudError::new(
@@ -84,7 +149,24 @@ impl LocalInstance for MetadataServer {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    fn addresses(directory: Value) -> Result<Vec<String>, CloudError> {
+        let vm = Vm { network_interfaces: dynamic_nics(&directory)?, ..Vm::default() };
+        let instance = vm.to_instance("p", "r-a", false);
+        Ok(instance.addresses.iter().map(|it| format!("{} {}", it.interface.name, it.value)).collect())
+    }
+
+    #[test]
+    fn dynamic_nics_are_read_in_each_spelling() {
+        let by_key = json!({ "1": { "10": { "ip": "10.0.1.2", "ipv6": ["2001:db8::2/128"] } } });
+        assert_eq!(addresses(by_key).unwrap(), ["nic1.10 10.0.1.2", "nic1.10 2001:db8::2"]);
+        assert_eq!(addresses(json!([{ "2": { "ipv6s": ["2001:db8::3"] } }])).unwrap(), ["nic0.2 2001:db8::3"]);
+        assert_eq!(addresses(json!({})).unwrap(), [""; 0]);
+        assert_eq!(addresses(json!({ "0": "gone" })).unwrap_err().kind, ErrorKind::BadReply);
+    }
 
     #[test]
     fn the_default_server_is_the_link_local_address() {

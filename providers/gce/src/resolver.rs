@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    compute::Compute,
+    compute::{Compute, Listing},
     instance::{FIELDS, Vm},
     provider_id::{self, is_name},
 };
@@ -33,6 +33,13 @@ pub struct ApiResolver {
 
 /// A query, and the name of the instance that it is after.
 type Wanted<'a> = (&'a Query, &'a str);
+
+/// An instance that has a Node's name.
+struct Namesake<'a> {
+    id: String,
+    zone: &'a str,
+    vm: Vm,
+}
 
 /// One lookup in progress.
 struct Reading<'a> {
@@ -66,7 +73,15 @@ impl ApiResolver {
     /// The names hold only letters, digits and `-`, so each stands for itself in the expression.
     async fn list(&self, zone: &str, names: &[&str], calls: &Calls) -> Result<Vec<Vm>, CloudError> {
         let filter = format!("name eq \"{}\"", names.join("|"));
-        self.compute.list("list_instances", &["zones", zone, "instances"], FIELDS, Some(&filter), calls).await
+        let listing = Listing {
+            operation: "list_instances",
+            path: &["zones", zone, "instances"],
+            fields: FIELDS,
+            filter: Some(&filter),
+            // Pages are no snapshot, so an instance can be listed more than once.
+            at_most: 4 * names.len(),
+        };
+        self.compute.list(listing, calls).await
     }
 }
 
@@ -92,8 +107,9 @@ impl Reading<'_> {
         }
     }
 
-    fn instance(&self, vm: &Vm, zone: &str, matched_by: Match) -> Instance {
-        Instance { matched_by, ..vm.to_instance(self.project, zone, self.resolver.keep_tags) }
+    fn send_found(&self, query: &Query, vm: &Vm, zone: &str, matched_by: Match) {
+        let instance = Instance { matched_by, ..vm.to_instance(self.project, zone, self.resolver.keep_tags) };
+        self.answers.send_with(query, query.confirm(instance), vm.facts());
     }
 
     async fn read_ids(&self, zone: &str, wanted: &[Wanted<'_>]) {
@@ -101,34 +117,33 @@ impl Reading<'_> {
             Ok(listed) => listed.unwrap_or_default(),
             Err(error) => return self.answers.fail(wanted.iter().map(|(query, _)| *query), &error),
         };
-        let found = |vm: &Vm| Lookup::Found(Arc::new(self.instance(vm, zone, Match::ProviderID)));
         let mut reads = Vec::new();
         for &(query, name) in wanted {
             match listed.get(name) {
-                Some(vm) => self.answers.send(query, found(vm)),
+                Some(vm) => self.send_found(query, vm, zone, Match::ProviderID),
                 // Only a direct read may say that an instance is gone.
-                None => reads.push(async move {
-                    let read = self.resolver.compute.instance(zone, name, self.calls).await;
-                    let lookup = read.map(|vm| vm.as_ref().map_or(Lookup::Gone(Gone::NotFound), found));
-                    self.answers.send(query, lookup.unwrap_or_else(Lookup::Unknown));
-                }),
+                None => reads.push(self.read_directly(query, zone, name)),
             }
         }
         join_all(reads).await;
     }
 
+    async fn read_directly(&self, query: &Query, zone: &str, name: &str) {
+        match self.resolver.compute.instance(zone, name, self.calls).await {
+            Ok(Some(vm)) => self.send_found(query, &vm, zone, Match::ProviderID),
+            Ok(None) => self.answers.send(query, Lookup::Gone(Gone::NotFound)),
+            Err(error) => self.answers.send(query, Lookup::Unknown(error)),
+        }
+    }
+
     /// For each of `wanted` in turn, its namesake in the zone.
-    async fn search(&self, zone: &str, wanted: &[Wanted<'_>]) -> Vec<Result<Option<Vm>, CloudError>> {
+    async fn search<'a>(&self, zone: &str, wanted: &[Wanted<'a>]) -> Vec<Result<Option<Vm>, CloudError>> {
         match self.listed(zone, wanted).await {
             Ok(Some(listed)) => wanted.iter().map(|(_, name)| Ok(listed.get(*name).cloned())).collect(),
             Ok(None) => {
-                join_all(
-                    wanted
-                        .iter()
-                        .map(|(_, name)| self.resolver.compute.instance(zone, name, self.calls))
-                        .collect::<Vec<_>>(),
-                )
-                .await
+                let read = |&(_, name): &Wanted<'a>| self.resolver.compute.instance(zone, name, self.calls);
+                let reads: Vec<_> = wanted.iter().map(read).collect();
+                join_all(reads).await
             }
             Err(error) => vec![Err(error); wanted.len()],
         }
@@ -145,15 +160,25 @@ impl Reading<'_> {
                 let mut matches = Vec::new();
                 // A zone that gave no answer could hold a second instance of this name.
                 for (zone, results) in zones.iter().zip(&searches) {
-                    matches.extend(results[index].clone()?.map(|vm| self.instance(&vm, zone, Match::Name)));
+                    if let Some(vm) = results[index].clone()? {
+                        matches.push(Namesake { id: format!("{zone}/{name}"), zone, vm });
+                    }
                 }
-                let miss = || {
-                    CloudError::new(ErrorKind::NoMatch, format!("no instance is named {name} in {}", zones.join(", ")))
-                };
-                choose_match(name, matches, |instance| &instance.id)?.ok_or_else(miss)
+                choose_match(name, matches, |namesake| &namesake.id)?.ok_or_else(|| self.miss(name, &zones))
             };
-            self.answers.send(query, choose().map_or_else(Lookup::Unknown, |instance| query.confirm(instance)));
+            match choose() {
+                Ok(namesake) => self.send_found(query, &namesake.vm, namesake.zone, Match::Name),
+                Err(error) => self.answers.send(query, Lookup::Unknown(error)),
+            }
         }
+    }
+
+    fn miss(&self, name: &str, zones: &[String]) -> CloudError {
+        let mut message = format!("no instance is named {name} in {}", zones.join(", "));
+        if !self.resolver.compute.multizone {
+            message.push_str("; to search the region's other zones, set `multizone = true` under [global]");
+        }
+        CloudError::new(ErrorKind::NoMatch, message)
     }
 }
 
@@ -164,21 +189,28 @@ impl Resolver for ApiResolver {
             Ok(project) => project,
             Err(error) => return answers.fail(queries, &error),
         };
-        let (mut by_zone, mut by_name) = (BTreeMap::<_, Vec<Wanted<'_>>>::new(), Vec::new());
+        let mut by_zone = BTreeMap::<_, Vec<Wanted<'_>>>::new();
+        let mut by_name = Vec::new();
         for query in queries {
-            match query.provider_id.as_deref().map(|text| (text, provider_id::parse(text))) {
-                Some((text, None)) => answers
-                    .send(query, Lookup::out_of_scope(format!("the providerID {text} is not gce://PROJECT/ZONE/NAME"))),
-                Some((_, Some(id))) if !self.compute.is_own(&project, id.project) => {
-                    answers.send(
-                        query,
-                        Lookup::out_of_scope(format!("the providerID names the project {}, not {project}", id.project)),
-                    );
+            let Some(text) = query.provider_id.as_deref() else {
+                if is_name(query.short_name()) {
+                    by_name.push((query, query.short_name()));
+                } else {
+                    answers.fail([query], &CloudError::new(ErrorKind::NoMatch, "no instance can have the Node's name"));
                 }
-                Some((_, Some(id))) => by_zone.entry(id.zone).or_default().push((query, id.name)),
-                None if is_name(query.short_name()) => by_name.push((query, query.short_name())),
+                continue;
+            };
+            match provider_id::parse(text) {
+                Some(id) if self.compute.is_own(&project, id.project) => {
+                    by_zone.entry(id.zone).or_default().push((query, id.name));
+                }
+                Some(id) => {
+                    let why = format!("the providerID names the project {}, not {project}", id.project);
+                    answers.send(query, Lookup::out_of_scope(why));
+                }
                 None => {
-                    answers.fail([query], &CloudError::new(ErrorKind::NoMatch, "no instance can have the Node's name"))
+                    let why = format!("the providerID {text} is not gce://PROJECT/ZONE/NAME");
+                    answers.send(query, Lookup::out_of_scope(why));
                 }
             }
         }
@@ -206,14 +238,17 @@ impl Resolver for ApiResolver {
                 return vec![Check::required("project and zones", Err(error), fix)];
             }
         };
-        let (zone, name) = (zones.first().map_or("", String::as_str), "nodeaddr-check");
+        let zone = zones.first().map_or("", String::as_str);
+        let name = "nodeaddr-check";
         let read = self.compute.instance(zone, name, calls).await;
-        let identity = read.clone().map(|_| format!("{} in project {project}", self.compute.auth.describe()));
+        let credentials = self.compute.identity().await;
+        let identity = read.clone().map(|_| format!("{credentials} in project {project}"));
         vec![
             Check::required(
                 "identity",
                 identity,
-                "Give the VM a service account, or set `token-url = nil` and GOOGLE_APPLICATION_CREDENTIALS.",
+                "Give the VM a service account, or set `token-url = nil` and GOOGLE_APPLICATION_CREDENTIALS. \
+                 On a workstation, run `gcloud auth application-default login`.",
             ),
             Check::permission("compute.instances.get", read),
             Check::permission("compute.instances.list", self.list(zone, &[name], calls).await)

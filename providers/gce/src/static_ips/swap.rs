@@ -1,0 +1,198 @@
+//! Preparing, making and undoing a swap.
+//!
+//! Each step looks at the instance first and carries a request ID derived from the intent, so any
+//! leader can repeat it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use nodeaddr_core::{
+    Calls, Check, CloudError, ErrorKind, Instance,
+    static_ips::{Displaced, Intent, Reserved, StaticIps, random_id},
+};
+use tracing::warn;
+use uuid::Uuid;
+
+use super::{
+    addresses::{self, Address},
+    displaced::{Before, NewAccessConfig},
+    operations::{self, Writer},
+    permissions,
+    slot::{Slot, Target},
+};
+use crate::{compute::Compute, instance::last_segment, provider_id::region_of};
+
+pub struct StaticAddresses(pub Arc<Compute>);
+
+#[derive(Clone, Copy)]
+enum Step {
+    Delete = 1,
+    Add = 2,
+}
+
+fn request_id(intent: &Intent, step: Step) -> Uuid {
+    Uuid::from_u128(Uuid::parse_str(&intent.id).unwrap_or_default().as_u128() ^ step as u128)
+}
+
+fn is_attached(intent: &Intent, target: &Target) -> bool {
+    target.public_ip() == Some(&intent.ip.to_string())
+}
+
+fn rejected(message: impl AsRef<str>) -> CloudError {
+    CloudError::new(ErrorKind::Rejected, message)
+}
+
+/// GCE is known to refuse the delete, which leaves the instance as it was.
+fn security_policy_warning(target: &Target) -> Option<Check> {
+    let policy = last_segment(target.access_config()?.options.security_policy.as_deref()?);
+    let message = format!("GCE does not delete an access config that has a security policy, as {} has", target.vm.name);
+    let fix = format!("Take the policy {policy} off the instance, and set it again once the address is attached.");
+    Some(Check { optional: true, ..Check::required("security policy", Err(rejected(message)), &fix) })
+}
+
+impl StaticAddresses {
+    fn writer<'a>(&'a self, intent: &'a Intent, target: &'a Target, calls: &'a Calls) -> Writer<'a> {
+        Writer { compute: &self.0, slot: Slot::parse(&intent.slot), interface: &target.nic.name, calls }
+    }
+
+    async fn require_permissions(&self, intent: &Intent, target: &Target, calls: &Calls) -> Result<(), CloudError> {
+        let slot = Slot::parse(&intent.slot);
+        permissions::require(permissions::test_all(&self.0, slot, &target.nic, &intent.address_id, calls).await?)
+    }
+
+    /// The intent's address, if it can be attached without displacing a reserved one.
+    async fn free_address(&self, intent: &Intent, target: &Target, calls: &Calls) -> Result<Address, CloudError> {
+        let region = region_of(Slot::parse(&intent.slot).zone).unwrap_or_default();
+        if let Some(ip) = target.public_ip()
+            && addresses::is_reserved(&self.0, region, ip, calls).await?
+        {
+            return Err(rejected(format!("the instance has the reserved address {ip}, which is left in place")));
+        }
+        let address = addresses::get(&self.0, &intent.address_id, calls).await?;
+        if address.address != intent.ip.to_string() {
+            return Err(rejected(format!("the address {} is no longer {}", intent.address_id, intent.ip)));
+        }
+        // An add that is still running may have claimed it for this instance already.
+        let is_being_added = |holder: &str| holder == intent.slot && target.access_config().is_none();
+        if address.holder().is_some_and(|holder| !is_being_added(&holder)) {
+            return Err(CloudError::new(ErrorKind::Conflict, format!("the address {} is in use", intent.ip)));
+        }
+        Ok(address)
+    }
+}
+
+#[async_trait]
+impl StaticIps for StaticAddresses {
+    async fn list(&self, regions: &[String], calls: &Calls) -> Result<Vec<Reserved>, CloudError> {
+        let mut reserved = Vec::new();
+        for region in regions {
+            reserved.extend(addresses::list(&self.0, region, calls).await?);
+        }
+        Ok(reserved)
+    }
+
+    fn location(&self, instance: &Instance) -> Option<String> {
+        instance.region.clone()
+    }
+
+    async fn prepare(&self, intent: &Intent, calls: &Calls) -> Result<Displaced, CloudError> {
+        let slot = Slot::parse(&intent.slot);
+        let target = slot.read(&self.0, calls).await?;
+        let before = Before::of(&target).store();
+        if is_attached(intent, &target) {
+            return Ok(before);
+        }
+        self.free_address(intent, &target, calls).await?;
+        // An instance with no public address has nothing to lose, so the add is its own test.
+        if intent.had_public_ip || target.access_config().is_some() {
+            self.require_permissions(intent, &target, calls).await?;
+        }
+        if self.is_busy(intent, calls).await? {
+            return Err(CloudError::new(ErrorKind::Conflict, "the instance's access config is being changed"));
+        }
+        Ok(before)
+    }
+
+    async fn attach_prepared(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
+        let slot = Slot::parse(&intent.slot);
+        let mut target = slot.read(&self.0, calls).await?;
+        let before = Before::read(displaced).unwrap_or_else(|| Before::of(&target));
+        let mut may_delete = false;
+        if target.access_config().is_some() && !is_attached(intent, &target) {
+            // A resumed intent may be hours old. The tests take time too, so the instance is read after them.
+            self.require_permissions(intent, &target, calls).await?;
+            target = slot.read(&self.0, calls).await?;
+            may_delete = before == Before::of(&target);
+        }
+        if is_attached(intent, &target) {
+            return Ok(());
+        }
+        if !before.is_same_instance(&target) {
+            return Err(rejected("the instance was replaced by another of the same name"));
+        }
+        let address = self.free_address(intent, &target, calls).await?;
+        let writer = self.writer(intent, &target, calls);
+        if let Some(old) = target.access_config() {
+            if !may_delete {
+                return Err(rejected("the instance's access config has changed since the swap was prepared"));
+            }
+            writer.delete_access_config(&old.name, request_id(intent, Step::Delete)).await?;
+        }
+        let config = NewAccessConfig::for_reserved(address.network_tier(), &before);
+        writer.add_access_config(config.request(Some(&address.address)), request_id(intent, Step::Add)).await
+    }
+
+    async fn restore_prepared(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
+        let Some(target) = Slot::parse(&intent.slot).find(&self.0, calls).await? else { return Ok(()) };
+        let before = Before::read(displaced);
+        let Some(config) = NewAccessConfig::to_restore(before.as_ref(), intent.had_public_ip, &target) else {
+            return Ok(());
+        };
+        let writer = self.writer(intent, &target, calls);
+        // A new request ID each time, as a repeat of a failed one would only replay its failure.
+        let restored = writer.add_access_config(config.request(None), random_id()).await;
+        match restored {
+            // Only a verified owner of a domain may name it in a PTR record. The address matters more.
+            Err(error) if error.is_refusal() && config.options.set_public_ptr == Some(true) => {
+                let name = config.options.public_ptr_domain_name.clone().unwrap_or_default();
+                writer.add_access_config(config.without_ptr().request(None), random_id()).await?;
+                warn!(node = intent.node, ?name, %error, "restored a public address without its PTR record");
+                Ok(())
+            }
+            restored => restored,
+        }
+    }
+
+    async fn is_busy(&self, intent: &Intent, calls: &Calls) -> Result<bool, CloudError> {
+        match operations::any_running(&self.0, Slot::parse(&intent.slot), calls).await {
+            // Here a late operation takes no address away, so a role need not be able to list them.
+            Err(error) if error.kind == ErrorKind::Denied && !intent.had_public_ip => Ok(false),
+            busy => busy,
+        }
+    }
+
+    async fn attach(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError> {
+        self.attach_prepared(intent, &Displaced::Null, calls).await
+    }
+
+    async fn restore(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError> {
+        self.restore_prepared(intent, &Displaced::Null, calls).await
+    }
+
+    async fn check_all(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check> {
+        let slot = Slot::parse(slot);
+        let checks = async {
+            let target = slot.read(&self.0, calls).await?;
+            let mut checks = permissions::test_all(&self.0, slot, &target.nic, &address.id, calls).await?;
+            checks.extend(security_policy_warning(&target));
+            Ok(checks)
+        };
+        checks.await.unwrap_or_else(|error| vec![Check::permission::<()>("compute.instances.get", Err(error))])
+    }
+
+    async fn check(&self, address: &Reserved, slot: &str, calls: &Calls) -> Check {
+        let checks = self.check_all(address, slot, calls).await;
+        let failed = checks.into_iter().find(|check| check.result.is_err() && !check.optional);
+        failed.unwrap_or_else(|| Check::permission(&permissions::ON_INSTANCE.join(" and "), Ok(())))
+    }
+}
