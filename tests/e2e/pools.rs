@@ -3,6 +3,10 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use nodeaddr_lab::chart;
+
 use crate::support::*;
 
 on_every_cloud!(
@@ -16,34 +20,44 @@ on_every_cloud!(
     plan_explain_check_and_dry_run_cover_pools,
 );
 
-const POOL: &str = "[StaticIPPool \"egress\"]\ninstance-selector = role=egress\naddress-selector = pool=egress";
+pub const POOL: &str = "[StaticIPPool \"egress\"]\ninstance-selector = role=egress\naddress-selector = pool=egress";
 
-async fn pool_lab(kind: Kind, addresses: usize) -> Result<(Lab, Vec<Ipv4Addr>)> {
+pub async fn pool_lab(kind: Kind, addresses: usize) -> Result<(Lab, Vec<Ipv4Addr>)> {
     let lab = lab_with(kind, json!({"rbac": {"staticIPPools": true}})).await?;
     let pool = (0..addresses).map(|_| reserve(&lab)).collect();
     Ok((lab, pool))
 }
 
-fn reserve(lab: &Lab) -> Ipv4Addr {
+/// A replica whose calls and Lease outlast any stall of a busy machine, and any call that a test pauses.
+fn replica(lab: &Lab) -> Invocation<'_> {
+    lab.replica().args(["--cloud-timeout=5m", "--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=5m"])
+}
+
+/// The same with no leader election.
+pub fn alone(lab: &Lab) -> Invocation<'_> {
+    replica(lab).arg("--leader-elect=false")
+}
+
+pub fn reserve(lab: &Lab) -> Ipv4Addr {
     lab.cloud.reserve(&[("pool", "egress")])
 }
 
 /// An instance that the pool selects. It has an ephemeral address where the cloud has such things.
-fn launch(lab: &Lab, name: &str) -> Instance {
+pub fn launch(lab: &Lab, name: &str) -> Instance {
     lab.cloud.launch_with(&lab.name(name), |instance| {
         instance.tags.insert("role".into(), "egress".into());
         instance.interfaces[0].public_ip.take_if(|_| instance.kind == Kind::OpenStack);
     })
 }
 
-async fn join(lab: &Lab, name: &str) -> Result<Instance> {
+pub async fn join(lab: &Lab, name: &str) -> Result<Instance> {
     let instance = launch(lab, name);
     lab.nodes.register(instance.node()).await?;
     Ok(instance)
 }
 
 /// Waits until the instance, and its initialized Node, have this public address and no other.
-async fn holds(lab: &Lab, instance: &Instance, ip: Ipv4Addr) -> Result<()> {
+pub async fn holds(lab: &Lab, instance: &Instance, ip: Ipv4Addr) -> Result<()> {
     let expected = [ip.to_string()];
     let done = |node: &Node| node.is_initialized() && node.external_ips() == expected && node.problem().is_none();
     lab.node_where(&instance.name, &format!("the address {ip}"), done).await?;
@@ -51,11 +65,29 @@ async fn holds(lab: &Lab, instance: &Instance, ip: Ipv4Addr) -> Result<()> {
     Ok(())
 }
 
+/// The recorded intents.
+pub async fn intents(lab: &Lab) -> Result<Vec<String>> {
+    let lease =
+        lab.release.as_ref().and_then(|release| release.flag("--leader-elect-resource-name")).context("no chart")?;
+    let maps = Api::<ConfigMap>::namespaced(lab.client.clone(), chart::NAMESPACE);
+    let map = maps.get_opt(&format!("{lease}-static-ips")).await?;
+    Ok(map.and_then(|map| map.data).unwrap_or_default().into_values().collect())
+}
+
+pub async fn no_intent_is_left(lab: &Lab) -> Result<()> {
+    lab.until("every intent to be finished or undone", async || {
+        let intents = intents(lab).await?;
+        ensure!(intents.is_empty(), "there are {intents:?}");
+        Ok(())
+    })
+    .await
+}
+
 fn assigning_write(kind: Kind) -> &'static str {
     kind.pick("AssociateAddress", "floatingips.update", "instances.addAccessConfig")
 }
 
-fn cloud_writes(lab: &Lab) -> usize {
+pub fn cloud_writes(lab: &Lab) -> usize {
     lab.cloud.calls_to(assigning_write(lab.cloud.kind())) + lab.cloud.calls_to("instances.deleteAccessConfig")
 }
 
@@ -65,7 +97,7 @@ async fn a_new_node_is_untainted_only_with_its_address(kind: Kind) -> Result<()>
     let ip = reserve(&lab);
     let history = History::record(&lab).await?;
     let (member, ordinary) = (join(&lab, "member").await?, lab.join("ordinary").await?);
-    let controller = lab.replica().config(POOL).spawn().await?;
+    let controller = replica(&lab).config(POOL).spawn().await?;
 
     holds(&lab, &member, ip).await?;
     for node in history.of(&lab, &member.name).await?.iter().filter(|node| node.is_initialized()) {
@@ -76,6 +108,7 @@ async fn a_new_node_is_untainted_only_with_its_address(kind: Kind) -> Result<()>
     lab.metric_is(&controller, r#"nodeaddr_static_ip_pool_addresses{pool="egress",state="used"}"#, 1).await?;
 
     // Drift is repaired.
+    lab.metric_is(&controller, r#"nodeaddr_static_ip_assignments_total{outcome="ok"}"#, 1).await?;
     lab.cloud.update(&member.id, |instance| instance.interfaces[0].public_ip = None);
     lab.metric_is(&controller, r#"nodeaddr_static_ip_assignments_total{outcome="ok"}"#, 2).await?;
     holds(&lab, &member, ip).await?;
@@ -85,7 +118,7 @@ async fn a_new_node_is_untainted_only_with_its_address(kind: Kind) -> Result<()>
     let writes = cloud_writes(&lab);
     controller.signal(Signal::TERM)?;
     controller.exited().await?;
-    let restarted = lab.quick().config(POOL).spawn().await?;
+    let restarted = alone(&lab).config(POOL).spawn().await?;
     lab.metric_is(&restarted, r#"nodeaddr_static_ip_pool_addresses{state="used"}"#, 1).await?;
     lab.more_reads(3).await?;
     assert_eq!(cloud_writes(&lab), writes);
@@ -96,10 +129,11 @@ async fn a_new_node_is_untainted_only_with_its_address(kind: Kind) -> Result<()>
 async fn an_assignment_survives_a_kill_or_a_reset_at_every_step(kind: Kind) -> Result<()> {
     const DELETE: &str = "instances.deleteAccessConfig";
     // Each step is an operation, and the write that it must follow.
-    let (list, write) = (kind.pick("DescribeAddresses", "floatingips.list", "addresses.list"), assigning_write(kind));
+    let list = kind.pick("DescribeAddresses", "floatingips.list", "addresses.list");
+    let write = assigning_write(kind);
     let mut steps = vec![(list, None), (write, None), (reads(kind), Some(write))];
     if kind == Kind::Gce {
-        steps.extend([(DELETE, None), ("zoneOperations", Some(DELETE)), ("zoneOperations", Some(write))]);
+        steps.extend([(DELETE, None), ("zoneOperations.get", Some(DELETE)), ("zoneOperations.get", Some(write))]);
     }
     let runs = steps.into_iter().map(async |(step, follows)| {
         let (lab, _) = pool_lab(kind, 0).await?;
@@ -119,7 +153,7 @@ async fn interrupt(lab: &Lab, name: &str, fault: Fault, step: &str, follows: Opt
     let (ip, instance) = (reserve(lab), join(lab, name).await?);
     let kill = matches!(fault, Fault::PauseBefore | Fault::PauseAfter);
     let arm = || lab.cloud.inject(fault.clone().on(step).times(1));
-    let start = || lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn();
+    let start = || alone(lab).config(POOL).spawn();
     let (mut controller, fault) = match follows {
         None => {
             let fault = arm();
@@ -141,13 +175,15 @@ async fn interrupt(lab: &Lab, name: &str, fault: Fault, step: &str, follows: Opt
         controller = start().await?;
     }
     holds(lab, &instance, ip).await?;
+    // An intent that was left over would meet the fault that is meant for the next assignment.
+    no_intent_is_left(lab).await?;
     drop(controller);
     Ok(())
 }
 
 async fn fifty_nodes_race_for_twenty_addresses(kind: Kind) -> Result<()> {
     let (lab, pool) = pool_lab(kind, 20).await?;
-    let controller = lab.quick().arg("--node-status-update-frequency=2s").config(POOL).spawn().await?;
+    let controller = alone(&lab).arg("--node-status-update-frequency=2s").config(POOL).spawn().await?;
     let instances: Vec<_> = (0..50).map(|number| launch(&lab, &format!("node-{number}"))).collect();
     lab.nodes.register_all(instances.iter().map(Instance::node)).await?;
 
@@ -175,14 +211,14 @@ async fn fifty_nodes_race_for_twenty_addresses(kind: Kind) -> Result<()> {
 async fn an_empty_pool_waits_or_continues(kind: Kind) -> Result<()> {
     let (lab, _) = pool_lab(kind, 0).await?;
     let instance = join(&lab, "a").await?;
-    let waiting = lab.quick().config(POOL).spawn().await?;
+    let waiting = alone(&lab).config(POOL).spawn().await?;
     assert_mentions(lab.problem(&instance.name, "StaticIPPoolEmpty").await?, &["egress"]);
-    let node = lab.nodes.get(&instance.name).await?;
+    let node = lab.node_where(&instance.name, "its addresses", |node| !node.internal_ips().is_empty()).await?;
     assert!(!node.is_initialized());
     assert_eq!(node.internal_ips().first(), Some(&instance.primary_ip()), "only the taint waits");
     drop(waiting);
 
-    let _continuing = lab.quick().config(POOL).config("when-empty = continue").spawn().await?;
+    let _continuing = alone(&lab).config(POOL).config("when-empty = continue").spawn().await?;
     assert_eq!(lab.follows(&instance).await?.external_ips(), instance.public_ips());
     lab.problem(&instance.name, "StaticIPPoolEmpty").await?;
     holds(&lab, &instance, reserve(&lab)).await
@@ -197,7 +233,7 @@ async fn addresses_that_are_in_use_or_foreign_are_left_alone(kind: Kind) -> Resu
     give(&keeper, foreign_ip);
     let loser = join(&lab, "loser").await?;
     let write = lab.cloud.inject(Fault::PauseBefore.on(assigning_write(kind)).times(1));
-    let _controller = lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn().await?;
+    let _controller = alone(&lab).config(POOL).spawn().await?;
 
     // Someone outside the cluster takes the address between nodeaddr's read and its write.
     write.struck(1).await?;
@@ -215,7 +251,7 @@ async fn addresses_that_are_in_use_or_foreign_are_left_alone(kind: Kind) -> Resu
 async fn a_lone_replica_does_not_cut_off_its_own_node(kind: Kind) -> Result<()> {
     let (lab, pool) = pool_lab(kind, 1).await?;
     let own = join(&lab, "own").await?;
-    let _controller = lab.replica().env("NODE_NAME", &own.name).config(POOL).spawn().await?;
+    let _controller = replica(&lab).env("NODE_NAME", &own.name).config(POOL).spawn().await?;
 
     lab.problem(&own.name, "StaticIPOwnNode").await?;
     assert_eq!(lab.follows(&own).await?.external_ips(), own.public_ips());
@@ -227,16 +263,16 @@ async fn a_leader_hands_over_rather_than_cut_off_its_own_node(kind: Kind) -> Res
     let (lab, pool) = pool_lab(kind, 1).await?;
     let own = launch(&lab, "own");
     // The Lease is too long to run out, so only a handover can move it.
-    let replica =
-        |node: &str| lab.replica().arg("--leader-elect-lease-duration=1h").env("NODE_NAME", node).config(POOL);
-    let leader = replica(&own.name).spawn().await?;
+    let replica_on = |node: &str| replica(&lab).env("NODE_NAME", node).config(POOL);
+    let leader = replica_on(&own.name).spawn().await?;
     lab.metric_is(&leader, "nodeaddr_leader", 1).await?;
-    let standby = replica("elsewhere").spawn().await?;
+    let standby = replica_on("elsewhere").spawn().await?;
     lab.ready(&standby).await?;
 
     lab.nodes.register(own.node()).await?;
     holds(&lab, &own, pool[0]).await?;
     lab.metric_is(&standby, r#"nodeaddr_static_ip_assignments_total{outcome="ok"}"#, 1).await?;
+    assert_mentions(leader.get("/metrics").await?, &["nodeaddr_static_ip_assignments_total{"]);
     assert_eq!(leader.metric("nodeaddr_static_ip_assignments_total").await?, 0.0);
     lab.ready(&leader).await
 }
@@ -247,13 +283,13 @@ async fn plan_explain_check_and_dry_run_cover_pools(kind: Kind) -> Result<()> {
     lab.nodes.register(instance.node().label("pool", "egress")).await?;
     let by_label = POOL.replace("instance-selector = role", "node-selector = pool");
 
-    let plan = lab.quick().config(&by_label).run(&["plan"]).await?;
+    let plan = alone(&lab).config(&by_label).run(&["plan"]).await?;
     assert_eq!(plan.code, 2, "{plan}");
     assert_mentions(&plan, &["egress"]);
-    assert_mentions(lab.quick().as_admin().config(&by_label).run(&["explain", &instance.name]).await?, &["egress"]);
-    assert_mentions(lab.replica().config(&by_label).run(&["check"]).await?, &["instance-selector", "spare"]);
+    assert_mentions(alone(&lab).as_admin().config(&by_label).run(&["explain", &instance.name]).await?, &["egress"]);
+    assert_mentions(replica(&lab).config(&by_label).run(&["check"]).await?, &["instance-selector", "spare"]);
 
-    let shadow = lab.quick().arg("--dry-run").config(&by_label).spawn().await?;
+    let shadow = alone(&lab).arg("--dry-run").config(&by_label).spawn().await?;
     lab.metric_is(&shadow, r#"nodeaddr_dry_run_differences{kind="static_ip"}"#, 1).await?;
     assert_eq!(lab.cloud.instance(&instance.id).public_ips(), instance.public_ips());
     assert!(shadow.api_calls()?.iter().all(|call| !call.is_write()));
@@ -265,7 +301,7 @@ async fn a_failed_add_on_gce_puts_an_ephemeral_address_back() -> Result<()> {
     let (lab, pool) = pool_lab(Kind::Gce, 1).await?;
     lab.cloud.set(|settings| settings.fail_reserved_adds = true);
     let instance = join(&lab, "a").await?;
-    let _controller = lab.quick().config(POOL).spawn().await?;
+    let _controller = alone(&lab).config(POOL).spawn().await?;
 
     lab.problem(&instance.name, "StaticIPFailed").await?;
     lab.until("a new ephemeral address", async || {
@@ -285,12 +321,12 @@ async fn running_nodes_are_swapped_one_at_a_time() -> Result<()> {
     for name in ["a", "b", "c"] {
         join(&lab, name).await?;
     }
-    let without_pool = lab.quick().spawn().await?;
+    let without_pool = alone(&lab).spawn().await?;
     lab.all_initialized().await?;
     drop(without_pool);
 
     let add = lab.cloud.inject(Fault::PauseBefore.on("instances.addAccessConfig"));
-    let controller = lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn().await?;
+    let controller = alone(&lab).config(POOL).spawn().await?;
     add.struck(1).await?;
     lab.more_reads(4).await?;
     assert_eq!(lab.cloud.calls_to("instances.deleteAccessConfig"), 1);
@@ -303,13 +339,13 @@ async fn a_swap_is_finished_or_undone_after_its_node_is_deleted() -> Result<()> 
     let (lab, _) = pool_lab(Kind::Gce, 1).await?;
     let instance = join(&lab, "a").await?;
     let add = lab.cloud.inject(Fault::Hang.on("instances.addAccessConfig").times(1));
-    let first = lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn().await?;
+    let first = alone(&lab).config(POOL).spawn().await?;
     add.struck(1).await?;
     drop(first);
     lab.nodes.delete(&instance.name).await?;
     assert!(lab.cloud.instance(&instance.id).public_ips().is_empty());
 
-    let _second = lab.quick().config(POOL).spawn().await?;
+    let _second = alone(&lab).config(POOL).spawn().await?;
     lab.until("a public address", async || {
         ensure!(lab.cloud.instance(&instance.id).public_ips().len() == 1, "it has none");
         Ok(())
@@ -322,7 +358,7 @@ async fn neutron_without_if_match_is_not_written_to() -> Result<()> {
     let (lab, _) = pool_lab(Kind::OpenStack, 1).await?;
     lab.cloud.set(|settings| settings.revision_if_match = false);
     let instance = join(&lab, "a").await?;
-    let _controller = lab.quick().config(POOL).spawn().await?;
+    let _controller = alone(&lab).config(POOL).spawn().await?;
     assert_mentions(lab.problem(&instance.name, "StaticIPFailed").await?, &["revision-if-match"]);
     assert_eq!(cloud_writes(&lab), 0);
     Ok(())
