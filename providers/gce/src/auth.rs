@@ -177,8 +177,9 @@ async fn url_token(
         access_token: String,
         expire_time: Timestamp,
     }
-    let body = body.map(|body| body.expose_secret().to_owned()).unwrap_or_default();
-    let token: Token = http::send(client.post(url.clone()).headers(vm).body(body)).await?.success()?.json()?;
+    let body = body.map(|body| body.expose_secret()).unwrap_or_default();
+    let request = client.post(url.clone()).headers(vm).body(body.to_owned());
+    let token: Token = http::send_hiding(request, &[body]).await?.success()?.json()?;
     let lifetime = token.expire_time.duration_since(Timestamp::now()).try_into().unwrap_or_default();
     Ok((bearer(&token.access_token)?, lifetime))
 }

@@ -7,6 +7,7 @@ use nodeaddr_core::{
     batch::{BatchSize, Pages},
     http,
     renewing::Renewing,
+    tls::Tls,
 };
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -81,7 +82,7 @@ pub struct Listing<'a> {
 impl Compute {
     pub fn configure(context: &Context<'_>, settings: Settings, server: MetadataServer) -> Result<Self, String> {
         Ok(Self {
-            http: http::build(http::api_client())?,
+            http: http::client(context.environment, &Tls::default())?,
             auth: Auth::configure(context, settings.tokens, server)?,
             configured_endpoint: settings.endpoint,
             configured_project: settings.project,
