@@ -52,7 +52,7 @@ async fn a_vm_uses_its_own_token_whatever_gcloud_has_saved() -> Result<()> {
 #[tokio::test]
 async fn dynamic_nics_are_read_from_metadata_as_from_the_api() -> Result<()> {
     let lab = daemon_lab(Kind::Gce).await?;
-    let id = lab.cloud.launch(&lab.name("a")).id;
+    let id = lab.cloud.launch_with(&lab.name("a"), |instance| instance.interfaces[0].ipv6.clear()).id;
     lab.cloud.attach_interface(&id);
     let instance = lab.cloud.attach_dynamic_nic(&id, 7);
     let [nic0, nic1, nic0_7] = [0, 1, 2].map(|index| instance.interfaces[index].ipv4[0].to_string());
