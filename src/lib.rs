@@ -1,35 +1,20 @@
 //! Keeps every Kubernetes Node's addresses right on AWS, OpenStack and GCE.
 //!
-//! ```text
-//! Node watch ──wants──▶ sync ──batches──▶ resolver ──▶ cloud API or instance metadata
-//!      │                 │ cached lookup
-//!      └──────▶ plan(node, lookup, policy) ──▶ Plan ──▶ controller::write ──▶ API server
-//! ```
-//!
-//! `ordering`, `plan`, `lifecycle` and `pools::decide` are pure. The controller and the commands both
-//! call them, so they cannot disagree.
+//! Each folder is a layer, and uses only those beneath it: `cli`, `controllers`, `config`, `inventory`,
+//! `sync`, `cluster`, `telemetry`, `decide`. docs/architecture.md follows a Node through them.
 
 mod cli;
 mod cluster;
-mod commands;
-mod controller;
-mod kubernetes;
-mod leader;
-mod lifecycle;
-mod node;
-pub mod node_ip;
-mod ordering;
-mod plan;
-mod pools;
-mod problem;
-mod providers;
-mod settings;
-mod supervisor;
+mod config;
+mod controllers;
+mod decide;
+mod inventory;
 mod sync;
 mod telemetry;
 
 use std::{ffi::OsString, io::Write, process::ExitCode};
 
+pub use decide::node_ip;
 use tokio::runtime::Builder;
 
 /// Runs the command line, program name included.
@@ -55,10 +40,12 @@ fn run(invocation: cli::Invocation) -> anyhow::Result<ExitCode> {
     let lookups = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(async {
         match invocation.command {
-            Some(command) => commands::run(command, invocation.notices).await,
-            None => supervisor::run(invocation.options, invocation.notices, lookups.handle().clone())
-                .await
-                .map(|()| ExitCode::SUCCESS),
+            Some(command) => cli::commands::run(command, invocation.notices).await,
+            None => {
+                controllers::supervise(invocation.options.to_options(), invocation.notices, lookups.handle().clone())
+                    .await
+                    .map(|()| ExitCode::SUCCESS)
+            }
         }
     });
     // A DNS lookup that hangs must not delay the exit.

@@ -8,7 +8,7 @@ pub mod config;
 pub mod error;
 #[path = "../../providers/gce/src/provider_id.rs"]
 pub mod gce;
-#[path = "../../src/node_ip.rs"]
+#[path = "../../src/decide/node_ip.rs"]
 pub mod node_ip;
 #[path = "../../providers/openstack/src/provider_id.rs"]
 pub mod openstack;

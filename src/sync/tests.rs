@@ -1,9 +1,15 @@
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
 use async_trait::async_trait;
-use nodeaddr_core::{Check, Gone, Instance};
+use nodeaddr_core::{Answers, Calls, Check, CloudError, ErrorKind, Gone, Instance, Lookup, Query, Resolver};
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, sleep, timeout},
+};
 
 use super::*;
+use crate::decide::{node::Uid, policy::Periods};
 
 const PERIODS: Periods = Periods { refresh: Duration::from_secs(60), monitor: Duration::from_secs(5) };
 
@@ -42,13 +48,18 @@ impl Resolver for Cloud {
 struct Rig {
     sync: SyncManager,
     cloud: Arc<Cloud>,
+    answers: BTreeMap<Uid, Lookup>,
 }
 
 impl Rig {
     fn new(script: Script) -> Self {
         let cloud = Arc::new(Cloud { script, started: Instant::now(), batches: Mutex::default() });
         let calls = Calls::new(10.0, Duration::from_secs(10), Box::new(|_, _, _| ()));
-        Self { sync: SyncManager::new(cloud.clone(), calls, PERIODS, Handle::current()), cloud }
+        Self {
+            sync: SyncManager::new(cloud.clone(), calls, PERIODS, Handle::current()),
+            cloud,
+            answers: BTreeMap::new(),
+        }
     }
 
     fn want(&mut self, name: &str, initialized: bool, poll: bool) {
@@ -60,7 +71,8 @@ impl Rig {
     async fn run(&mut self, seconds: u64) {
         let running = async {
             loop {
-                self.sync.next().await;
+                let answer = self.sync.next().await;
+                self.answers.insert(answer.uid, answer.lookup);
             }
         };
         let _ = timeout(Duration::from_secs(seconds), running).await;
@@ -105,7 +117,7 @@ async fn a_slow_lookup_holds_up_nobody_and_is_not_doubled() {
     rig.run(1).await;
     rig.want("new", false, false);
     rig.run(1).await;
-    assert!(rig.sync.get("new").is_some() && rig.sync.get("slow").is_none());
+    assert!(rig.answers.contains_key("new") && !rig.answers.contains_key("slow"));
     rig.run(70).await;
     assert_eq!(*rig.cloud.batches.lock(), [(0, 1), (1, 1), (60, 1)]);
 }
@@ -115,11 +127,11 @@ async fn an_answer_from_before_a_reboot_is_never_used() {
     let mut rig = Rig::new(|_, second| (5, found(second)));
     rig.want("a", true, false);
     rig.run(2).await;
-    rig.sync.invalidate("a", Duration::ZERO);
+    rig.sync.start_over(&"a".into());
     rig.run(6).await;
-    assert_eq!(rig.sync.get("a"), None);
+    assert_eq!(rig.answers.get("a"), None);
     rig.run(4).await;
-    assert_eq!(rig.sync.get("a").cloned(), found(5));
+    assert_eq!(rig.answers.get("a").cloned(), found(5));
 }
 
 #[tokio::test(start_paused = true)]
@@ -127,10 +139,10 @@ async fn a_late_answer_never_overwrites_a_newer_one() {
     let mut rig = Rig::new(|_, second| (if second == 0 { 9 } else { 0 }, found(second)));
     rig.want("a", true, false);
     rig.run(1).await;
-    rig.sync.forget("a");
+    rig.sync.forget(&"a".into());
     rig.want("a", true, false);
     rig.run(20).await;
-    assert_eq!(rig.sync.get("a").cloned(), found(1));
+    assert_eq!(rig.answers.get("a").cloned(), found(1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -163,7 +175,7 @@ async fn retry_after_is_honoured_even_when_the_node_changes() {
     });
     rig.want("a", true, false);
     rig.run(10).await;
-    rig.sync.invalidate("a", Duration::ZERO);
+    rig.sync.start_over(&"a".into());
     rig.run(100).await;
     assert_eq!(rig.seconds(), [0, 90]);
 }
@@ -173,7 +185,7 @@ async fn a_query_left_unanswered_is_unknown() {
     let mut rig = Rig::new(|_, _| (0, None));
     rig.want("a", true, false);
     rig.run(1).await;
-    assert!(matches!(rig.sync.get("a"), Some(Lookup::Unknown(_))));
+    assert!(matches!(rig.answers.get("a"), Some(Lookup::Unknown(_))));
 }
 
 #[tokio::test(start_paused = true)]
@@ -189,7 +201,7 @@ async fn a_flapping_node_is_read_once_a_second() {
     let mut rig = Rig::new(|_, second| (0, found(second)));
     rig.want("a", true, false);
     for _ in 0..200 {
-        rig.sync.invalidate("a", Duration::ZERO);
+        rig.sync.start_over(&"a".into());
         let _ = timeout(Duration::from_millis(100), rig.sync.next()).await;
         sleep(Duration::from_millis(100)).await;
     }
@@ -198,31 +210,23 @@ async fn a_flapping_node_is_read_once_a_second() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn any_unknown_restarts_the_clock_of_a_missing_instance() {
-    let mut rig = Rig::new(|_, second| {
-        (0, if second == 15 { failed(ErrorKind::Timeout) } else { Some(Lookup::Gone(Gone::NotFound)) })
-    });
-    rig.want("a", true, true);
+async fn a_read_that_is_asked_for_during_a_lookup_starts_after_it() {
+    let mut rig = Rig::new(|_, second| (5, found(second)));
+    rig.want("a", true, false);
+    rig.run(2).await;
+    rig.sync.read_now(&"a".into());
     rig.run(10).await;
-    assert_eq!(rig.sync.evidence("a", None).unwrap().since.elapsed().as_secs(), 9);
-    rig.run(10).await;
-    assert!(rig.sync.evidence("a", None).unwrap().since.elapsed().as_secs() < 5);
+    assert_eq!(rig.seconds(), [0, 5]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_control_read_counts_only_for_answers_asked_for_after_it() {
-    let mut rig =
-        Rig::new(|name, second| (0, if name == "dead" { Some(Lookup::Gone(Gone::NotFound)) } else { found(second) }));
-    rig.want("dead", true, false);
+async fn missing_instances_go_a_few_at_a_time_and_not_with_the_refresh() {
+    let mut rig = Rig::new(
+        |name, second| if name == "live" { (0, found(second)) } else { (2, Some(Lookup::Gone(Gone::NotFound))) },
+    );
+    (0..600).for_each(|n| rig.want(&n.to_string(), true, true));
     rig.want("live", true, false);
-    rig.run(10).await;
-    let asked = Instant::now();
-    rig.sync.control_read(Some("ours"));
-    rig.run(1).await;
-    let evidence = rig.sync.evidence("dead", Some("ours")).unwrap();
-    assert!(evidence.control > Some(asked) && evidence.control_before_answer.is_none());
-    rig.sync.refresh("dead");
-    rig.run(1).await;
-    assert_eq!(rig.sync.evidence("dead", Some("ours")).unwrap().control_before_answer, evidence.control);
-    assert_eq!(rig.sync.evidence("dead", Some("theirs")).unwrap().control, None);
+    rig.run(121).await;
+    assert!(rig.cloud.batches.lock().iter().all(|(_, size)| *size <= 16));
+    assert_eq!((rig.answers.len(), rig.answers.get("live").cloned()), (601, found(120)));
 }

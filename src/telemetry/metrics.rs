@@ -6,14 +6,33 @@ use prometheus::{
     Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     Result, TextEncoder, core::Collector, exponential_buckets,
 };
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use crate::{
-    lifecycle::{Cause, Withheld},
-    plan::State,
+use crate::decide::{
+    assess::State,
+    deletion::{Cause, Withheld},
 };
 
-pub const DIFFERENCE_KINDS: [&str; 7] =
-    ["initialize", "primary_ip", "addresses", "labels", "taints", "delete", "static_ip"];
+/// What a dry run would change on a Node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Difference {
+    Initialize,
+    PrimaryIp,
+    Addresses,
+    Labels,
+    Taints,
+    Delete,
+    StaticIp,
+}
+
+/// Sets the gauge of each value that its one label can have.
+pub fn set_each<L: IntoEnumIterator + Copy + Into<&'static str>>(gauges: &IntGaugeVec, count: impl Fn(L) -> usize) {
+    for label in L::iter() {
+        let name: &str = label.into();
+        gauges.with_label_values(&[name]).set(count(label) as i64);
+    }
+}
 
 pub struct Metrics {
     registry: Registry,
@@ -27,6 +46,7 @@ pub struct Metrics {
     pub primary_ip_changes: IntCounter,
     pub writes: IntCounterVec,
     pub foreign_changes: IntCounter,
+    pub watch_errors: IntCounter,
     pub leader: IntGauge,
     pub deletions: IntCounterVec,
     pub deletions_withheld: IntGaugeVec,
@@ -102,6 +122,10 @@ impl Metrics {
                 "nodeaddr_foreign_address_changes_total",
                 "Address lists that someone else changed.",
             ))?,
+            watch_errors: b.add(IntCounter::new(
+                "nodeaddr_watch_errors_total",
+                "Times that the Node watch failed, was refused or went silent.",
+            ))?,
             leader: b.add(IntGauge::new("nodeaddr_leader", "1 while this replica runs the controller."))?,
             deletions: b.counters("nodeaddr_node_deletions_total", &["reason"], "Nodes deleted.")?,
             deletions_withheld: b.gauges(
@@ -113,7 +137,7 @@ impl Metrics {
                 .add(IntGauge::new("nodeaddr_ready_nodes_without_instance", "Ready Nodes whose instance is gone."))?,
             moves_held: b.add(IntGauge::new(
                 "nodeaddr_primary_ip_moves_held",
-                "Moves of a primary IP that wait for --allow-primary-ip-moves.",
+                "Moves of a primary IP that the guard against renumbering holds.",
             ))?,
             config_valid: b.add(IntGauge::new(
                 "nodeaddr_config_valid",
@@ -153,8 +177,8 @@ impl Metrics {
                 metrics.writes.with_label_values(&[kind, outcome]);
             }
         }
-        for cause in Cause::ALL {
-            metrics.deletions.with_label_values(&[cause.as_str()]);
+        for cause in Cause::iter() {
+            metrics.deletions.with_label_values(&[<&str>::from(cause)]);
         }
         for outcome in ["ok", "error"] {
             metrics.config_reloads.with_label_values(&[outcome]);
@@ -171,12 +195,9 @@ impl Metrics {
 
     /// A replica that does not run the controller knows nothing about the Nodes.
     pub fn clear_node_gauges(&self) {
-        let zero = |gauges: &IntGaugeVec, values: &[&str]| {
-            values.iter().for_each(|value| gauges.with_label_values(&[value]).set(0))
-        };
-        zero(&self.nodes, &State::ALL.map(State::as_str));
-        zero(&self.deletions_withheld, &Withheld::ALL.map(Withheld::as_str));
-        zero(&self.differences, &DIFFERENCE_KINDS);
+        set_each(&self.nodes, |_: State| 0);
+        set_each(&self.deletions_withheld, |_: Withheld| 0);
+        set_each(&self.differences, |_: Difference| 0);
         self.stalest_instance.set(0.0);
         self.oldest_tainted.set(0.0);
         self.ready_without_instance.set(0);

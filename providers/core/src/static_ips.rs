@@ -5,7 +5,12 @@ use std::net::IpAddr;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Calls, Check, CloudError, Instance, Tags};
+use crate::{
+    calls::Calls,
+    error::CloudError,
+    instance::{Instance, Tags},
+    resolver::Check,
+};
 
 /// An Elastic IP, a GCE address or a floating IP.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,304 @@
+//! The controller's flags.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{
+    ArgAction, Args, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use nodeaddr_core::Source;
+
+use super::controllers::{self, Controllers};
+use crate::{
+    cluster::{connect::Target, lease::Timing, watch::Selection, writer::WriteLimits},
+    config::{CloudOptions, LeaseOptions, Options, providers},
+    decide::{
+        deletion::DeletionPolicy,
+        moves::MovePolicy,
+        node_ip::NodeIps,
+        policy::{self, Periods},
+        selector::Selector,
+    },
+    telemetry::Logging,
+};
+
+const OFFICIAL_LEASE: &str = "cloud-controller-manager";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// A Go boolean: `--flag` or `--flag=false`, and never a separate word.
+fn switch(arg: clap::Arg) -> clap::Arg {
+    if !arg.get_default_values().iter().any(|value| value == "true" || value == "false") {
+        return arg;
+    }
+    let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
+        "true" | "t" | "1" => Ok(true),
+        "false" | "f" | "0" => Ok(false),
+        _ => Err("expected true or false"),
+    };
+    arg.action(ArgAction::Set)
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("true")
+        .value_name("BOOL")
+        .value_parser(parse)
+}
+
+#[derive(Clone, Debug, Args)]
+#[command(mut_args = switch)]
+pub struct Flags {
+    /// The cloud that the Nodes run on
+    #[arg(long, help_heading = "Cloud", value_name = "CLOUD", value_parser = PossibleValuesParser::new(providers::ALL.iter().map(|(name, _)| *name)))]
+    pub cloud_provider: Option<String>,
+    /// The official controller's cloud-config file
+    #[arg(long, help_heading = "Cloud", value_name = "FILE", value_parser = path)]
+    pub cloud_config: Option<PathBuf>,
+    /// A file with nodeaddr's own sections, read after the cloud-config
+    #[arg(long, help_heading = "Cloud", value_name = "FILE", value_parser = path)]
+    pub extra_config: Option<PathBuf>,
+    /// Where addresses come from. `metadata` needs --node-name, and no credentials
+    #[arg(long, help_heading = "Cloud", default_value = "api")]
+    #[arg(value_parser = PossibleValuesParser::new(["api", "metadata"]).map(|name| if name == "api" { Source::Api } else { Source::Metadata }))]
+    pub source: Source,
+    /// The deadline of each cloud call [default: OpenStack's request-timeout, else 10s, growing to 60s for a slow cloud]
+    #[arg(long, help_heading = "Cloud", value_name = "DURATION", value_parser = period)]
+    pub cloud_timeout: Option<Duration>,
+    /// Cloud calls a second, with a burst of five seconds' worth
+    #[arg(long, help_heading = "Cloud", value_name = "RATE", default_value = "10", value_parser = rate)]
+    pub cloud_qps: f64,
+
+    /// Override an address: NODE=IP[,IP], IP[,IP] with --node-name, or CIDR[,CIDR] for every Node. Repeatable
+    #[arg(long, help_heading = "Nodes", value_name = "OVERRIDE")]
+    node_ip: Vec<String>,
+    #[arg(skip)]
+    pub node_ips: NodeIps,
+    /// Manage this Node only
+    #[arg(long, help_heading = "Nodes", value_name = "NAME", value_parser = object_name)]
+    pub node_name: Option<String>,
+    /// Manage only the Nodes that this label selector matches
+    #[arg(long, help_heading = "Nodes", value_name = "SELECTOR", value_parser = label_selector)]
+    pub node_selector: Option<String>,
+    /// How often every instance is read again
+    #[arg(long, help_heading = "Nodes", value_name = "DURATION", default_value = "1m", value_parser = period)]
+    pub node_status_update_frequency: Duration,
+    /// How often the instance of a Node that is not Ready is read, at first
+    #[arg(long, help_heading = "Nodes", value_name = "DURATION", default_value = "5s", value_parser = period)]
+    pub node_monitor_period: Duration,
+    /// cloud-node-controller, cloud-node-lifecycle-controller, `*` for both, `-name` to leave one out
+    #[arg(long, help_heading = "Nodes", value_name = "LIST", default_value = "*", allow_hyphen_values = true, value_parser = controllers::parse)]
+    pub controllers: Controllers,
+
+    /// Write nothing and hold no Lease; log and count the differences
+    #[arg(long, help_heading = "Safety", default_value = "false")]
+    pub dry_run: bool,
+    /// Let settings move any number of primary IPs, and take a Node's last InternalIP
+    #[arg(long, help_heading = "Safety", default_value = "false")]
+    pub allow_primary_ip_moves: bool,
+    /// Hold all moves of a primary IP that the cloud does not force, if there are more. 0 holds each [default: 5, or 5% of the Ready Nodes if that is more]
+    #[arg(long, help_heading = "Safety", value_name = "COUNT")]
+    pub primary_ip_move_limit: Option<usize>,
+    /// How long an instance must stay "not found" before its Node is deleted
+    #[arg(long, help_heading = "Safety", value_name = "DURATION", default_value = "1m", value_parser = period)]
+    pub node_deletion_grace_period: Duration,
+    /// Deletions a minute on "not found" [default: 10, or 10% of the Nodes if that is more]
+    #[arg(long, help_heading = "Safety", value_name = "COUNT")]
+    pub node_deletion_limit: Option<usize>,
+    /// Also delete Nodes whose instance was never seen, after five grace periods
+    #[arg(long, help_heading = "Safety", default_value = "false")]
+    pub delete_orphaned_nodes: bool,
+
+    /// The kubeconfig file [default: $KUBECONFIG, in-cluster, ~/.kube/config]
+    #[arg(long, help_heading = "Kubernetes", value_name = "FILE", value_parser = path)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, help_heading = "Kubernetes", value_name = "NAME")]
+    pub context: Option<String>,
+    /// The API server's address, in place of the kubeconfig's or the in-cluster one
+    #[arg(long, help_heading = "Kubernetes", value_name = "URL")]
+    pub master: Option<String>,
+    /// Writes to the API server a second
+    #[arg(long, help_heading = "Kubernetes", value_name = "RATE", default_value = "1000", value_parser = rate)]
+    pub kube_api_qps: f64,
+    /// Writes to the API server in a burst
+    #[arg(long, help_heading = "Kubernetes", value_name = "COUNT", default_value = "2000", value_parser = rate)]
+    pub kube_api_burst: f64,
+    /// Nodes that are written at once
+    #[arg(long, help_heading = "Kubernetes", value_name = "COUNT", default_value = "16", value_parser = clap::value_parser!(u16).range(1..))]
+    pub concurrent_node_syncs: u16,
+
+    /// Run only while holding a Lease
+    #[arg(long, help_heading = "Leader election", default_value = "true")]
+    pub leader_elect: bool,
+    /// The Lease's name [default: nodeaddr-<cloud>]
+    #[arg(long, help_heading = "Leader election", value_name = "NAME", value_parser = object_name)]
+    leader_elect_resource_name: Option<String>,
+    /// The Lease's namespace
+    #[arg(long, help_heading = "Leader election", value_name = "NAME", default_value = "kube-system", value_parser = object_name)]
+    pub leader_elect_resource_namespace: String,
+    /// How long a standby waits for a silent leader
+    #[arg(long, help_heading = "Leader election", value_name = "DURATION", default_value = "15s", value_parser = period)]
+    leader_elect_lease_duration: Duration,
+    /// How long a leader goes on without renewing
+    #[arg(long, help_heading = "Leader election", value_name = "DURATION", default_value = "10s", value_parser = period)]
+    leader_elect_renew_deadline: Duration,
+    /// How often the Lease is renewed, or tried for
+    #[arg(long, help_heading = "Leader election", value_name = "DURATION", default_value = "2s", value_parser = period)]
+    leader_elect_retry_period: Duration,
+
+    /// Where /metrics, /healthz and /readyz are served; 0 for nowhere
+    #[arg(long, help_heading = "Telemetry", value_name = "[IP]:PORT", default_value = ":10275", value_parser = bind_addresses)]
+    pub metrics_bind_address: BindAddresses,
+    /// Log level: 0 for warnings, 1 to 3 for changes, 4 and up for each cloud call
+    #[arg(long = "v", short = 'v', help_heading = "Telemetry", value_name = "LEVEL", default_value = "2")]
+    pub verbosity: u32,
+    /// Log format
+    #[arg(long, help_heading = "Telemetry", value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text)]
+    pub logging_format: LogFormat,
+}
+
+/// The first of these that can be bound is used.
+#[derive(Clone, Debug)]
+pub struct BindAddresses(pub Vec<SocketAddr>);
+
+impl Flags {
+    /// Checks what depends on several flags, and applies what a mode implies.
+    pub(super) fn settle(&mut self, notices: &mut Vec<String>) -> Result<(), String> {
+        // Templates pass an empty value for "not set".
+        self.cloud_config.take_if(|path| path.as_os_str().is_empty());
+        self.extra_config.take_if(|path| path.as_os_str().is_empty());
+        self.kubeconfig.take_if(|path| path.as_os_str().is_empty());
+        self.master.take_if(|url| url.is_empty());
+        self.node_selector.take_if(|selector| selector.is_empty());
+        for value in &self.node_ip {
+            self.node_ips.add(value, self.node_name.as_deref()).map_err(|why| format!("--node-ip={value}: {why}"))?;
+        }
+        for name in &self.controllers.others {
+            notices.push(format!("nodeaddr has no {name} controller; keep the official controller running for it"));
+        }
+        if self.source == Source::Metadata {
+            if self.node_name.is_none() {
+                return Err("--source=metadata describes one instance only; add --node-name".into());
+            }
+            if !self.controllers.node {
+                return Err("--source=metadata runs only cloud-node-controller, which --controllers leaves out".into());
+            }
+            self.controllers.lifecycle = false;
+            self.leader_elect = false;
+        }
+        self.leader_elect &= !self.dry_run;
+        let Timing { lease_duration, renew_deadline, retry_period } = self.lease_timing();
+        if lease_duration <= renew_deadline {
+            return Err("--leader-elect-lease-duration must be longer than --leader-elect-renew-deadline".into());
+        }
+        if renew_deadline <= retry_period.mul_f64(1.2) {
+            return Err("--leader-elect-renew-deadline must be over 1.2 times --leader-elect-retry-period".into());
+        }
+        if self.leader_elect && self.lease_name() == OFFICIAL_LEASE {
+            notices.push(format!(
+                "the Lease {OFFICIAL_LEASE} is the official controller's: holding it shuts out its load-balancer controller; \
+                 remove --leader-elect-resource-name"
+            ));
+        }
+        Ok(())
+    }
+
+    fn lease_name(&self) -> String {
+        self.leader_elect_resource_name
+            .clone()
+            .unwrap_or_else(|| format!("nodeaddr-{}", self.cloud_provider.as_deref().unwrap_or_default()))
+    }
+
+    fn lease_timing(&self) -> Timing {
+        Timing {
+            lease_duration: self.leader_elect_lease_duration,
+            renew_deadline: self.leader_elect_renew_deadline,
+            retry_period: self.leader_elect_retry_period,
+        }
+    }
+
+    /// The flags as plain values. Nothing beneath the command line sees more of it than this.
+    pub fn to_options(&self) -> Options {
+        Options {
+            cloud: CloudOptions {
+                provider: self.cloud_provider.clone(),
+                config: self.cloud_config.clone(),
+                extra_config: self.extra_config.clone(),
+                source: self.source,
+                timeout: self.cloud_timeout,
+                calls_per_second: self.cloud_qps,
+            },
+            controllers: policy::Controllers { nodes: self.controllers.node, lifecycle: self.controllers.lifecycle },
+            periods: Periods { refresh: self.node_status_update_frequency, monitor: self.node_monitor_period },
+            node_ips: self.node_ips.clone(),
+            moves: MovePolicy { allow_all: self.allow_primary_ip_moves, limit: self.primary_ip_move_limit },
+            deletion: DeletionPolicy {
+                grace_period: self.node_deletion_grace_period,
+                delete_orphans: self.delete_orphaned_nodes,
+                limit: self.node_deletion_limit,
+            },
+            dry_run: self.dry_run,
+            api_server: Target {
+                kubeconfig: self.kubeconfig.clone(),
+                context: self.context.clone(),
+                master: self.master.clone(),
+            },
+            selection: Selection { name: self.node_name.clone(), labels: self.node_selector.clone() },
+            writes: WriteLimits {
+                per_second: self.kube_api_qps,
+                burst: self.kube_api_burst,
+                concurrency: self.concurrent_node_syncs.into(),
+            },
+            lease: LeaseOptions {
+                elect: self.leader_elect,
+                name: self.lease_name(),
+                namespace: self.leader_elect_resource_namespace.clone(),
+                timing: self.lease_timing(),
+            },
+            logging: Logging { verbosity: self.verbosity, json: self.logging_format == LogFormat::Json },
+            metrics_addresses: self.metrics_bind_address.0.clone(),
+        }
+    }
+}
+
+fn path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
+    text.parse()
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    match nodeaddr_core::duration::parse(text) {
+        Ok(duration) if duration < Duration::from_millis(1) => Err("expected at least 1ms".into()),
+        parsed => parsed.map_err(|why| why.to_string()),
+    }
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|rate| (0.001..=1e9).contains(rate)).ok_or("expected a number above zero")
+}
+
+fn object_name(text: &str) -> Result<String, &'static str> {
+    let valid = (1..=253).contains(&text.len())
+        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c));
+    valid.then(|| text.into()).ok_or("expected a Kubernetes name: lower-case letters, digits, `-` and `.`")
+}
+
+fn label_selector(text: &str) -> Result<String, String> {
+    if !text.is_empty() {
+        text.parse::<Selector>()?;
+    }
+    Ok(text.into())
+}
+
+fn bind_addresses(text: &str) -> Result<BindAddresses, &'static str> {
+    let hosts: &[&str] = match text {
+        "0" => &[],
+        // Both families where the machine has IPv6, as in Go.
+        _ if text.starts_with(':') => &["[::]", "0.0.0.0"],
+        _ => &[""],
+    };
+    let addresses = hosts.iter().map(|host| format!("{host}{}", text.replace("localhost:", "127.0.0.1:")).parse());
+    addresses.collect::<Result<_, _>>().map(BindAddresses).map_err(|_| "expected :PORT or IP:PORT")
+}

@@ -1,0 +1,63 @@
+//! What the controllers need of a cluster. The simulation puts a model in its place.
+
+use async_trait::async_trait;
+use futures::stream::LocalBoxStream;
+use jiff::Timestamp;
+
+use super::{error::Error, intents::Record};
+use crate::decide::{
+    node::{Node, Uid},
+    patch::NodePatch,
+};
+
+pub enum WatchEvent {
+    /// A list begins. A Node that it does not show before [`Self::Listed`] is gone.
+    Listing,
+    Listed,
+    Applied(Box<Node>),
+    Deleted(Uid),
+    /// The watch is down, refused or silent. It tries again by itself.
+    Failed(Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeEvent {
+    pub node: String,
+    pub uid: Uid,
+    pub severity: Severity,
+    pub reason: &'static str,
+    pub note: String,
+    pub time: Timestamp,
+}
+
+/// Every call ends by a deadline. A write to a Node holds only if the Node is still at the version given.
+#[async_trait(?Send)]
+pub trait ApiServer {
+    /// Never ends.
+    fn watch_nodes(&self) -> LocalBoxStream<'static, WatchEvent>;
+
+    /// Writes the addresses, labels, annotations and condition, and returns the new resourceVersion.
+    async fn patch_status(&self, node: &Node, patch: &NodePatch) -> Result<String, Error>;
+
+    /// Writes the providerID and the taints.
+    async fn patch_spec(&self, node: &Node, patch: &NodePatch, version: &str) -> Result<(), Error>;
+
+    async fn delete_node(&self, node: &Node) -> Result<(), Error>;
+
+    async fn create_event(&self, event: NodeEvent) -> Result<(), Error>;
+
+    async fn load_intents(&self) -> Result<Vec<Record>, Error>;
+
+    async fn store_intent(&self, record: &Record) -> Result<(), Error>;
+
+    async fn remove_intent(&self, record: &Record) -> Result<(), Error>;
+
+    /// Whether a replica on another Node stands ready to lead.
+    async fn has_standby_elsewhere(&self) -> Result<bool, Error>;
+}

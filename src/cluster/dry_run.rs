@@ -1,0 +1,106 @@
+//! The writer of `--dry-run`: it changes nothing, and logs and counts the differences.
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use async_trait::async_trait;
+use futures::future::LocalBoxFuture;
+use tracing::info;
+
+use super::{
+    api::NodeEvent,
+    error::Error,
+    intents::Record,
+    writer::{Action, NodeWrite, PoolCloud, PoolWrite, PoolWriteError, Writer, Written},
+};
+use crate::{
+    decide::{
+        assess::{Assessment, State},
+        node::{Node, Uid},
+        pools::StaticIp,
+    },
+    telemetry::metrics::{Difference, Metrics},
+};
+
+pub struct DryWriter<'a> {
+    metrics: &'a Metrics,
+    nodes: RefCell<BTreeMap<Uid, Differences>>,
+}
+
+#[derive(Default)]
+struct Differences {
+    kinds: Vec<Difference>,
+    logged: String,
+}
+
+impl<'a> DryWriter<'a> {
+    pub fn new(metrics: &'a Metrics) -> Self {
+        Self { metrics, nodes: RefCell::default() }
+    }
+
+    fn count(&self, kinds: &[Difference], change: i64) {
+        for kind in kinds {
+            self.metrics.differences.with_label_values(&[<&str>::from(kind)]).add(change);
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Writer for DryWriter<'_> {
+    fn write_node(&self, NodeWrite { node, action }: NodeWrite) -> Option<LocalBoxFuture<'_, Written>> {
+        let Action::Delete(cause) = action else { return None };
+        let mut nodes = self.nodes.borrow_mut();
+        let known = nodes.entry(node.uid).or_default();
+        if !known.kinds.contains(&Difference::Delete) {
+            info!(node = node.name, "would delete the Node, as {}", cause.describe());
+            known.kinds.push(Difference::Delete);
+            self.count(&[Difference::Delete], 1);
+        }
+        None
+    }
+
+    async fn send_event(&self, _: NodeEvent) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn write_pool(&self, _: PoolWrite, _: &Record, _: &PoolCloud) -> Result<(), PoolWriteError> {
+        Err(PoolWriteError::Skipped)
+    }
+
+    fn assessed(&self, node: &Node, assessment: &Assessment, static_ip: &StaticIp) {
+        let patch = &assessment.patch;
+        let mut nodes = self.nodes.borrow_mut();
+        let known = nodes.entry(node.uid.clone()).or_default();
+        let still_deleted = known.kinds.contains(&Difference::Delete) && matches!(assessment.deletion, Some(Ok(_)));
+        // While the instance is being read again, the last word stands.
+        let undecided = matches!(assessment.state, State::Pending | State::Unknown);
+        if undecided && patch.is_empty() && assessment.problem.is_none() && assessment.primary_move.is_none() {
+            return;
+        }
+        let kinds = [
+            (Difference::Initialize, patch.initialize),
+            (Difference::PrimaryIp, assessment.primary_move.is_some()),
+            (Difference::Addresses, patch.addresses.is_some()),
+            (Difference::Labels, !patch.labels.is_empty()),
+            (Difference::Taints, patch.shutdown.is_some()),
+            (Difference::Delete, still_deleted),
+            (Difference::StaticIp, static_ip.is_being_assigned()),
+        ];
+        self.count(&known.kinds, -1);
+        known.kinds = kinds.into_iter().filter_map(|(kind, applies)| applies.then_some(kind)).collect();
+        self.count(&known.kinds, 1);
+
+        let mut changes = assessment.changes();
+        changes.extend(assessment.problem.iter().map(|problem| format!("report {}", problem.reason)));
+        let changes = changes.join("; ");
+        if changes != known.logged && !changes.is_empty() {
+            info!(node = node.name, changes, "would change the Node");
+        }
+        known.logged = changes;
+    }
+
+    fn forget(&self, uid: &Uid) {
+        if let Some(known) = self.nodes.borrow_mut().remove(uid) {
+            self.count(&known.kinds, -1);
+        }
+    }
+}

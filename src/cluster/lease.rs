@@ -1,0 +1,286 @@
+//! Leader election on a Lease, by client-go's rules.
+//!
+//! A standby judges expiry by when it last saw the record change, so clocks need not agree. Every
+//! update carries a resourceVersion. A leader stops at its renew deadline, before the Lease can pass on.
+
+use std::{cell::Cell, future::poll_fn, pin::pin, task::Poll, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1 as coordination;
+use kube::{
+    Api, Client,
+    api::{ApiResource, ObjectMeta},
+    core::{NotUsed, Object},
+};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tracing::{info, warn};
+
+use super::error::{Error, call};
+
+/// Leaves a standby time to take over within five seconds of a SIGTERM.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
+/// What a standby that runs on no Node announces.
+const OUTSIDE: &str = "(outside the cluster)";
+
+pub type Lease = Object<LeaseSpec, NotUsed>;
+
+/// Times stay text: the API server accepts some that no time library reads, and the election needs none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LeaseSpec {
+    holder_identity: Option<String>,
+    lease_duration_seconds: Option<i32>,
+    lease_transitions: Option<i32>,
+    acquire_time: Option<String>,
+    renew_time: Option<String>,
+}
+
+fn resource() -> ApiResource {
+    ApiResource::erase::<coordination::Lease>(&())
+}
+
+pub fn api(client: Client, namespace: &str) -> Api<Lease> {
+    Api::namespaced_with(client, namespace, &resource())
+}
+
+fn now() -> Option<String> {
+    Some(format!("{:.6}", Timestamp::now()))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub lease_duration: Duration,
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+impl Timing {
+    /// How long a standby may take to announce itself, or to take a Lease that was released.
+    pub fn standby_patience(&self) -> Duration {
+        self.retry_period * 3
+    }
+}
+
+pub struct Elector {
+    leases: Api<Lease>,
+    name: String,
+    identity: String,
+    pub timing: Timing,
+    /// The record as last read or written, and when its contents were first seen.
+    observed: Option<(Lease, Instant)>,
+}
+
+fn holder(spec: &LeaseSpec) -> Option<&str> {
+    spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
+/// The record that makes `identity` the leader, unless another's Lease is still running.
+fn claim(record: &LeaseSpec, unchanged_for: Duration, identity: &str, duration: Duration) -> Option<LeaseSpec> {
+    let now = now();
+    let renewed = LeaseSpec {
+        renew_time: now.clone(),
+        lease_duration_seconds: Some(duration.as_secs_f64().ceil() as i32),
+        ..record.clone()
+    };
+    let theirs = Duration::from_secs(record.lease_duration_seconds.unwrap_or(0).max(0) as u64);
+    match holder(record) {
+        Some(holder) if holder == identity => Some(renewed),
+        Some(_) if unchanged_for < theirs => None,
+        _ => Some(LeaseSpec {
+            holder_identity: Some(identity.into()),
+            acquire_time: now,
+            lease_transitions: Some(record.lease_transitions.map_or(0, |count| count.saturating_add(1))),
+            ..renewed
+        }),
+    }
+}
+
+async fn read(leases: &Api<Lease>, name: &str) -> Result<Option<Lease>, Error> {
+    call(leases.get_opt(name)).await
+}
+
+/// Creates the Lease, or updates `base` on the condition that it is unchanged.
+async fn write(leases: &Api<Lease>, name: &str, base: Option<&Lease>, spec: LeaseSpec) -> Result<Lease, Error> {
+    let metadata = base.map_or_else(
+        || ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() },
+        |lease| lease.metadata.clone(),
+    );
+    let lease = Lease { metadata, ..Lease::new(name, &resource(), spec) };
+    let params = Default::default();
+    if base.is_some() {
+        call(leases.replace(name, &params, &lease)).await
+    } else {
+        call(leases.create(&params, &lease)).await
+    }
+}
+
+impl Elector {
+    pub fn new(leases: Api<Lease>, name: String, node: Option<&str>, timing: Timing) -> Self {
+        let identity = format!("{}_{:08x}", node.unwrap_or("nodeaddr"), fastrand::u32(..));
+        Self { leases, name, identity, timing, observed: None }
+    }
+
+    /// One try. On success it returns when the try began, from which the renew deadline counts.
+    pub async fn try_to_lead(&mut self) -> Result<Option<Instant>, Error> {
+        let started = Instant::now();
+        let won =
+            timeout(self.timing.renew_deadline / 2, self.read_and_claim()).await.map_err(|_| Error::Timeout)??;
+        Ok(won.then_some(started))
+    }
+
+    async fn read_and_claim(&mut self) -> Result<bool, Error> {
+        let current = read(&self.leases, &self.name).await?;
+        // A deleted Lease may still have a leader, who will create it again; so the last record stands.
+        if let Some(lease) = &current {
+            self.observe(lease.clone());
+        }
+        let (record, unchanged_for) =
+            self.observed.as_ref().map(|(lease, since)| (lease.spec.clone(), since.elapsed())).unwrap_or_default();
+        let Some(spec) = claim(&record, unchanged_for, &self.identity, self.timing.lease_duration) else {
+            return Ok(false);
+        };
+        let written = write(&self.leases, &self.name, current.as_ref(), spec).await?;
+        self.observe(written);
+        Ok(true)
+    }
+
+    fn observe(&mut self, lease: Lease) {
+        let known = self.observed.take();
+        let former = known.as_ref().and_then(|(old, _)| holder(&old.spec));
+        if let Some(leader) = holder(&lease.spec)
+            && former != Some(leader)
+        {
+            info!(lease = self.name, leader, this_replica = self.identity, "the Lease has a new holder");
+        }
+        let since = known.filter(|(known, _)| known.spec == lease.spec).map_or_else(Instant::now, |(_, since)| since);
+        self.observed = Some((lease, since));
+    }
+
+    /// Runs `work` for as long as the Lease is renewed in time. `None` means that it was lost.
+    pub async fn lead<T>(&mut self, acquired: Instant, work: impl Future<Output = T>) -> Option<T> {
+        let Timing { renew_deadline, retry_period, .. } = self.timing;
+        let deadline = Cell::new(acquired + renew_deadline);
+        let renewing = async {
+            loop {
+                sleep(retry_period).await;
+                match self.try_to_lead().await {
+                    Ok(Some(renewed)) => deadline.set(renewed + renew_deadline),
+                    Ok(None) => return,
+                    Err(error) => warn!(%error, "cannot renew the Lease"),
+                }
+            }
+        };
+        let (mut renewing, mut work, mut alarm) = (pin!(renewing), pin!(work), pin!(sleep_until(deadline.get())));
+        poll_fn(|context| {
+            // The clock is read before every step of the work, so a process that was frozen takes none.
+            if Instant::now() >= deadline.get() || renewing.as_mut().poll(context).is_ready() {
+                return Poll::Ready(None);
+            }
+            if alarm.deadline() != deadline.get() {
+                alarm.as_mut().reset(deadline.get());
+            }
+            if alarm.as_mut().poll(context).is_ready() {
+                return Poll::Ready(None);
+            }
+            work.as_mut().poll(context).map(Some)
+        })
+        .await
+    }
+
+    /// Frees the Lease if this replica holds it. Call it only once the work has stopped.
+    pub async fn release(&mut self) {
+        let mine = |lease: &Lease| holder(&lease.spec) == Some(&self.identity);
+        if !self.observed.as_ref().is_some_and(|(lease, _)| mine(lease)) {
+            return;
+        }
+        let releasing = async {
+            // A renewal that was cut short may still land, and then conflicts once.
+            while let Some(lease) = read(&self.leases, &self.name).await?.filter(mine) {
+                let free = LeaseSpec {
+                    holder_identity: Some(String::new()),
+                    lease_duration_seconds: Some(1),
+                    ..lease.spec.clone()
+                };
+                match write(&self.leases, &self.name, Some(&lease), free).await {
+                    Err(Error::Conflict) => {}
+                    written => return written.map(drop),
+                }
+            }
+            Ok(())
+        };
+        match timeout(RELEASE_PATIENCE, releasing).await.unwrap_or(Err(Error::Timeout)) {
+            Ok(()) => info!("released the Lease"),
+            Err(error) => warn!(%error, "cannot release the Lease; it will expire"),
+        }
+    }
+}
+
+/// A second Lease, in which standbys say which Node they run on. A leader whose own Node needs a
+/// reserved address hands over only if someone elsewhere can take over.
+#[derive(Clone)]
+pub struct Standbys {
+    leases: Api<Lease>,
+    name: String,
+    own_node: Option<String>,
+    timing: Timing,
+}
+
+impl Standbys {
+    pub fn new(leases: Api<Lease>, lease_name: &str, own_node: Option<String>, timing: Timing) -> Self {
+        Self { leases, name: Self::lease_name(lease_name), own_node, timing }
+    }
+
+    pub fn lease_name(main_lease: &str) -> String {
+        format!("{main_lease}-standby")
+    }
+
+    pub async fn announce(&self) -> Result<(), Error> {
+        let spec = LeaseSpec {
+            holder_identity: Some(self.own_node.as_deref().unwrap_or(OUTSIDE).into()),
+            renew_time: now(),
+            ..LeaseSpec::default()
+        };
+        let announcing =
+            async { write(&self.leases, &self.name, read(&self.leases, &self.name).await?.as_ref(), spec).await };
+        match timeout(self.timing.retry_period, announcing).await.unwrap_or(Err(Error::Timeout)) {
+            // Another standby's word is as good.
+            Ok(_) | Err(Error::Conflict) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Clocks are compared here, which is safe: a wrong answer only costs a needless or missed hand-over.
+    pub async fn any_elsewhere(&self) -> Result<bool, Error> {
+        let spec = read(&self.leases, &self.name).await?.map(|lease| lease.spec).unwrap_or_default();
+        let renewed = spec.renew_time.as_ref().and_then(|time| time.parse().ok());
+        let age = renewed.map(|time| Timestamp::now().duration_since(time).unsigned_abs());
+        Ok(age.is_some_and(|age| age < self.timing.lease_duration) && holder(&spec) != self.own_node.as_deref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn next_holder(holder: &str, unchanged_for: u64) -> Option<(String, i32)> {
+        // The renew time is long past by this clock, which must not matter.
+        let record = LeaseSpec {
+            holder_identity: Some(holder.into()),
+            lease_duration_seconds: Some(15),
+            lease_transitions: Some(3),
+            renew_time: Some("1970-01-01T00:00:00.000000Z".into()),
+            ..LeaseSpec::default()
+        };
+        let spec = claim(&record, Duration::from_secs(unchanged_for), "me", Duration::from_secs(2))?;
+        spec.holder_identity.zip(spec.lease_transitions)
+    }
+
+    #[test]
+    fn anothers_lease_ends_only_after_its_own_duration_of_silence() {
+        assert_eq!(next_holder("other", 14), None);
+        assert_eq!(next_holder("other", 15), Some(("me".into(), 4)));
+        assert_eq!(next_holder("", 0), Some(("me".into(), 4)));
+        assert_eq!(next_holder("me", 0), Some(("me".into(), 3)));
+    }
+}

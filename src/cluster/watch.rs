@@ -1,0 +1,93 @@
+//! The Node watch.
+//!
+//! A connection can go silent without closing, as when a VIP moves, and a quiet cluster is silent too.
+//! So the API server is asked to end each watch early: any longer silence is a dead connection.
+
+use std::time::Duration;
+
+use futures::{
+    StreamExt,
+    future::ready,
+    stream::{self, LocalBoxStream},
+};
+use http_body_util::{BodyExt, StreamBody};
+use kube::{
+    Api, Client,
+    client::Body,
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, Event, watcher},
+    },
+};
+use tokio::time::timeout;
+use tower::{BoxError, service_fn};
+use tracing::debug;
+
+use super::{api::WatchEvent, error::Error, wire::Watched};
+
+const WATCH_SECONDS: u32 = 25;
+/// Shorter than the five seconds more after which kube reconnects without a word.
+const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 3);
+/// A page is held in memory whole, images and all.
+const NODES_PER_PAGE: u32 = 50;
+
+/// Which Nodes to watch. The default is all.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub name: Option<String>,
+    pub labels: Option<String>,
+}
+
+pub fn nodes(client: Client, selection: &Selection) -> LocalBoxStream<'static, WatchEvent> {
+    let config = watcher::Config {
+        label_selector: selection.labels.clone(),
+        field_selector: selection.name.as_ref().map(|name| format!("metadata.name={name}")),
+        page_size: Some(NODES_PER_PAGE),
+        timeout: Some(WATCH_SECONDS),
+        ..watcher::Config::default()
+    };
+    let events = watcher(Api::<Watched>::all(failing_on_silence(client)), config).default_backoff();
+    events.filter_map(|event| ready(translate(event))).boxed_local()
+}
+
+fn translate(event: Result<Event<Watched>, watcher::Error>) -> Option<WatchEvent> {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    Some(match event {
+        Ok(Event::Init) => WatchEvent::Listing,
+        Ok(Event::InitDone) => WatchEvent::Listed,
+        Ok(Event::InitApply(watched) | Event::Apply(watched)) => WatchEvent::Applied(Box::new(watched.node)),
+        Ok(Event::Delete(watched)) => WatchEvent::Deleted(watched.node.uid),
+        Err(WatchError(status)) if status.code == 410 => {
+            debug!("the watch has expired; listing again");
+            return None;
+        }
+        Err(WatchError(status)) => WatchEvent::Failed(kube::Error::Api(status).into()),
+        Err(InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error)) => {
+            WatchEvent::Failed(error.into())
+        }
+        Err(other) => WatchEvent::Failed(Error::Other(other.to_string())),
+    })
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the API server has sent nothing for {LONGEST_SILENCE:?}")]
+struct Silence;
+
+/// kube's own read timeout ends a watch as if the server had, so nobody would learn of it.
+fn failing_on_silence(client: Client) -> Client {
+    let service = service_fn(move |request| {
+        let client = client.clone();
+        async move {
+            let response = timeout(LONGEST_SILENCE, client.send(request)).await.map_err(|_| Silence)??;
+            let next_frame = |body: Option<Body>| async move {
+                let mut body = body?;
+                match timeout(LONGEST_SILENCE, body.frame()).await {
+                    Ok(frame) => Some((frame?.map_err(BoxError::from), Some(body))),
+                    Err(_) => Some((Err(Silence.into()), None)),
+                }
+            };
+            Ok::<_, BoxError>(response.map(|body| StreamBody::new(stream::unfold(Some(body), next_frame).fuse())))
+        }
+    });
+    Client::new(service, "default")
+}

@@ -1,0 +1,246 @@
+//! Reading a [`Node`] from the API server's JSON.
+//!
+//! One Node that cannot be read would fail every list, so no value is parsed strictly, not even a time.
+
+use std::{borrow::Cow, collections::BTreeMap, net::IpAddr};
+
+use k8s_openapi::ClusterResourceScope;
+use kube::{Resource, api::ObjectMeta};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
+
+use crate::decide::node::{CONDITION, Condition, FIELD_MANAGER, MAX_ADDRESSES, Node, NodeAddress, Taint, address_kind};
+
+/// A Node with the little metadata that kube's watcher needs.
+#[derive(Clone, Debug)]
+pub struct Watched {
+    meta: ObjectMeta,
+    pub node: Node,
+}
+
+impl Resource for Watched {
+    type DynamicType = ();
+    type Scope = ClusterResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        "Node".into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        "".into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        "nodes".into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+impl<'de> Deserialize<'de> for Watched {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Object::deserialize(deserializer).map(Self::from)
+    }
+}
+
+/// Text that is mostly looked at and dropped, so it is not copied unless it has escapes.
+#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+    spec: Spec,
+    status: Status<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata<'a> {
+    name: String,
+    #[serde(borrow)]
+    uid: Text<'a>,
+    resource_version: String,
+    creation_timestamp: Text<'a>,
+    deletion_timestamp: Option<IgnoredAny>,
+    labels: BTreeMap<Text<'a>, Text<'a>>,
+    annotations: Annotations,
+    managed_fields: Vec<ManagedFields<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "alpha.kubernetes.io/provided-node-ip")]
+    provided_ip: Option<String>,
+    #[serde(rename = "nodeaddr.io/account")]
+    account: Option<String>,
+    #[serde(rename = "nodeaddr.io/displaced-ips")]
+    displaced_ips: Option<String>,
+    #[serde(rename = "nodeaddr.io/refresh")]
+    refresh: Option<String>,
+    #[serde(rename = "nodeaddr.io/paused")]
+    paused: Option<String>,
+    #[serde(rename = "nodeaddr.io/never-delete")]
+    never_delete: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ManagedFields<'a> {
+    #[serde(borrow)]
+    manager: Option<Text<'a>>,
+    time: Option<Text<'a>>,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<Fields>,
+}
+
+#[derive(Deserialize)]
+struct Fields {
+    #[serde(rename = "f:status")]
+    status: Option<StatusFields>,
+}
+
+#[derive(Deserialize)]
+struct StatusFields {
+    #[serde(rename = "f:addresses")]
+    addresses: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status<'a> {
+    #[serde(borrow)]
+    addresses: Vec<Entry<'a>>,
+    conditions: Vec<AnyCondition<'a>>,
+    node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    address: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AnyCondition<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    status: Text<'a>,
+    reason: Text<'a>,
+    message: Text<'a>,
+    last_transition_time: Option<Text<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+struct NodeInfo {
+    #[serde(rename = "bootID")]
+    boot_id: Option<String>,
+    #[serde(rename = "systemUUID")]
+    system_uuid: Option<String>,
+}
+
+fn filled(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+fn is_switched_on(annotation: Option<String>) -> bool {
+    annotation.is_some_and(|text| text != "false")
+}
+
+/// The manager, other than nodeaddr and the kubelet, that set addresses last.
+fn other_writer(managed_fields: Vec<ManagedFields<'_>>) -> Option<String> {
+    let writers = managed_fields.into_iter().filter_map(|entry| {
+        entry.fields?.status?.addresses?;
+        let manager = entry.manager.filter(|name| name.0 != FIELD_MANAGER && name.0 != "kubelet")?;
+        Some((entry.time, manager))
+    });
+    writers.max().map(|(_, name)| name.0.into())
+}
+
+/// There is at most one for each type and family.
+fn displaced_ips(annotation: Option<String>) -> Vec<IpAddr> {
+    annotation.unwrap_or_default().split(',').take(4).filter_map(|ip| ip.parse().ok()).collect()
+}
+
+impl From<Object<'_>> for Watched {
+    fn from(Object { metadata, spec, status }: Object<'_>) -> Self {
+        let condition = |name: &str| status.conditions.iter().find(|it| it.r#type.0 == name);
+        let ready = condition("Ready").map(|it| it.status.0.as_ref());
+        let own_condition = condition(CONDITION).map(|it| Condition {
+            reason: it.reason.0.to_string(),
+            message: it.message.0.to_string(),
+            since: it.last_transition_time.as_ref().and_then(|time| time.0.parse().ok()),
+        });
+        let too_many_addresses = status.addresses.len() > MAX_ADDRESSES;
+        let mut addresses: Vec<_> = (status.addresses.into_iter().take(MAX_ADDRESSES))
+            .map(|entry| NodeAddress { kind: address_kind(&entry.r#type.0), address: entry.address })
+            .collect();
+        addresses.shrink_to_fit();
+        let mut taints = spec.taints;
+        taints.shrink_to_fit();
+        let annotations = metadata.annotations;
+        let node = Node {
+            name: metadata.name,
+            uid: metadata.uid.0.into(),
+            resource_version: metadata.resource_version,
+            created: metadata.creation_timestamp.0.parse().unwrap_or_default(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            labels: metadata.labels.into_iter().map(|(key, value)| (key.0, value.0)).collect(),
+            provider_id: filled(spec.provider_id),
+            taints,
+            addresses,
+            too_many_addresses,
+            ready: ready == Some("True"),
+            kubelet_reports: matches!(ready, Some("True" | "False")),
+            condition: own_condition.map(Box::new),
+            boot_id: filled(status.node_info.boot_id),
+            system_uuid: filled(status.node_info.system_uuid),
+            provided_ip: filled(annotations.provided_ip),
+            account: filled(annotations.account),
+            displaced_ips: displaced_ips(annotations.displaced_ips),
+            refresh: annotations.refresh,
+            paused: is_switched_on(annotations.paused),
+            never_delete: is_switched_on(annotations.never_delete),
+            other_writer: other_writer(metadata.managed_fields),
+        };
+        Self {
+            meta: ObjectMeta { resource_version: Some(node.resource_version.clone()), ..ObjectMeta::default() },
+            node,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_with_escapes_is_read_like_any_other() {
+        let json = r#"{"metadata": {"labels": {"a\u002fb": "c"}}, "status": {"conditions": [
+            {"type": "Ready", "status": "True"}, {"type": "NodeAddressProblem", "message": "\"a\" \u003e b"}]}}"#;
+        let Watched { node, .. } = serde_json::from_str(json).unwrap();
+        assert_eq!((node.labels.get("a/b"), node.ready), (Some("c"), true));
+        assert_eq!(node.condition.unwrap().message, r#""a" > b"#);
+    }
+}

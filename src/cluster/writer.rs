@@ -1,0 +1,162 @@
+//! The writer: every change to the cluster or the cloud passes through it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::{FutureExt, future::LocalBoxFuture};
+use nodeaddr_core::{Calls, CloudError, calls::TokenBucket, static_ips::StaticIps};
+use parking_lot::Mutex;
+
+use super::{
+    api::{ApiServer, NodeEvent},
+    error::Error,
+    intents::{Record, as_cloud_error},
+};
+use crate::{
+    decide::{
+        assess::Assessment,
+        deletion::Cause,
+        node::{Node, Uid},
+        patch::NodePatch,
+        pools::StaticIp,
+    },
+    telemetry::metrics::Metrics,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct WriteLimits {
+    pub per_second: f64,
+    pub burst: f64,
+    /// Nodes that are written at once.
+    pub concurrency: usize,
+}
+
+pub struct NodeWrite {
+    /// As it was when the write was decided.
+    pub node: Node,
+    pub action: Action,
+}
+
+pub enum Action {
+    Patch(NodePatch),
+    Delete(Cause),
+}
+
+pub struct Written {
+    pub write: NodeWrite,
+    /// The resourceVersion after the first half of a patch, if that landed.
+    pub status_version: Option<String>,
+    pub result: Result<(), Error>,
+}
+
+/// One write of a static IP assignment.
+#[derive(Clone, Copy, Debug)]
+pub enum PoolWrite {
+    StoreIntent,
+    RemoveIntent,
+    Attach,
+    Restore,
+}
+
+/// The cloud that has the reserved addresses, and the way to it.
+#[derive(Clone)]
+pub struct PoolCloud {
+    pub static_ips: Arc<dyn StaticIps>,
+    pub calls: Calls,
+}
+
+pub enum PoolWriteError {
+    /// This writer makes no such write.
+    Skipped,
+    Failed(CloudError),
+}
+
+impl From<CloudError> for PoolWriteError {
+    fn from(error: CloudError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+#[async_trait(?Send)]
+pub trait Writer {
+    /// `None` if the write is skipped.
+    fn write_node(&self, write: NodeWrite) -> Option<LocalBoxFuture<'_, Written>>;
+
+    async fn send_event(&self, event: NodeEvent) -> Result<(), Error>;
+
+    async fn write_pool(&self, write: PoolWrite, record: &Record, cloud: &PoolCloud) -> Result<(), PoolWriteError>;
+
+    /// Sees each assessment, whether or not it leads to a write.
+    fn assessed(&self, _node: &Node, _assessment: &Assessment, _static_ip: &StaticIp) {}
+
+    /// The Node has left the cluster.
+    fn forget(&self, _uid: &Uid) {}
+}
+
+pub struct LiveWriter<'a> {
+    api: &'a dyn ApiServer,
+    metrics: &'a Metrics,
+    bucket: Mutex<TokenBucket>,
+}
+
+impl<'a> LiveWriter<'a> {
+    pub fn new(api: &'a dyn ApiServer, metrics: &'a Metrics, limits: WriteLimits) -> Self {
+        Self { api, metrics, bucket: Mutex::new(TokenBucket::new(limits.per_second, limits.burst)) }
+    }
+
+    async fn carry_out(&self, write: NodeWrite) -> Written {
+        let mut status_version = None;
+        let result = match &write.action {
+            Action::Patch(patch) => self.patch(&write.node, patch, &mut status_version).await,
+            Action::Delete(_) => self.send("delete", self.api.delete_node(&write.node)).await,
+        };
+        Written { write, status_version, result }
+    }
+
+    /// The status first, so that a Node has its addresses and labels before it loses its taint.
+    async fn patch(&self, node: &Node, patch: &NodePatch, status_version: &mut Option<String>) -> Result<(), Error> {
+        if patch.writes_status() {
+            *status_version = Some(self.send("status", self.api.patch_status(node, patch)).await?);
+        }
+        if patch.writes_spec() {
+            let version = status_version.as_ref().unwrap_or(&node.resource_version);
+            self.send("spec", self.api.patch_spec(node, patch, version)).await?;
+        }
+        Ok(())
+    }
+
+    async fn send<T>(&self, kind: &str, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        TokenBucket::take(&self.bucket).await;
+        let result = request.await;
+        let outcome = match &result {
+            Ok(_) => "ok",
+            Err(Error::Conflict | Error::NotFound) => "conflict",
+            Err(Error::Timeout) => "timeout",
+            Err(_) => "error",
+        };
+        self.metrics.writes.with_label_values(&[kind, outcome]).inc();
+        result
+    }
+}
+
+#[async_trait(?Send)]
+impl Writer for LiveWriter<'_> {
+    fn write_node(&self, write: NodeWrite) -> Option<LocalBoxFuture<'_, Written>> {
+        Some(self.carry_out(write).boxed_local())
+    }
+
+    async fn send_event(&self, event: NodeEvent) -> Result<(), Error> {
+        TokenBucket::take(&self.bucket).await;
+        self.api.create_event(event).await
+    }
+
+    async fn write_pool(&self, write: PoolWrite, record: &Record, cloud: &PoolCloud) -> Result<(), PoolWriteError> {
+        let Record { intent, displaced } = record;
+        Ok(match write {
+            PoolWrite::StoreIntent => self.api.store_intent(record).await.map_err(as_cloud_error),
+            PoolWrite::RemoveIntent => self.api.remove_intent(record).await.map_err(as_cloud_error),
+            PoolWrite::Attach => cloud.static_ips.attach_prepared(intent, displaced, &cloud.calls).await,
+            PoolWrite::Restore => cloud.static_ips.restore_prepared(intent, displaced, &cloud.calls).await,
+        }?)
+    }
+}

@@ -1,0 +1,12 @@
+//! One controller for each job, each owning its state, and the supervisor that runs them.
+
+mod event_loop;
+mod lifecycle;
+mod nodes;
+mod replica;
+mod static_ips;
+mod supervisor;
+
+pub use supervisor::supervise;
+#[cfg(test)]
+pub use {event_loop::run, replica::Replica};

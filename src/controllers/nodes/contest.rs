@@ -1,0 +1,200 @@
+//! Backing out of fights with other writers.
+//!
+//! Having to write the same value to a field again means that someone has undone it. That one rule covers
+//! every field, and never delays a value that is new.
+
+use std::{
+    collections::VecDeque,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+    time::Duration,
+};
+
+use strum::{Display, EnumCount, EnumIter, IntoEnumIterator};
+use tokio::time::Instant;
+
+use crate::{
+    cluster::events::Events,
+    decide::{
+        node::Node,
+        patch::{ConditionChange, NodePatch},
+    },
+};
+
+/// This many repairs of one field within the window are a controller's doing, not a person's.
+const CONTESTED_AT: usize = 10;
+/// Two rounds of the official controller.
+const WINDOW: Duration = Duration::from_secs(600);
+const FIRST_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_DELAY: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, PartialEq, Eq, Display, EnumCount, EnumIter)]
+#[strum(serialize_all = "lowercase")]
+enum Field {
+    Addresses,
+    Labels,
+    Annotations,
+    Condition,
+    Taints,
+}
+
+impl Field {
+    /// Stands for the value that the patch gives the field, if it gives one.
+    fn fingerprint(self, patch: &NodePatch) -> Option<u64> {
+        fn hash(value: impl Hash) -> u64 {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+        }
+        match self {
+            Self::Addresses => patch.addresses.as_ref().map(hash),
+            Self::Labels => (!patch.labels.is_empty()).then(|| hash(&patch.labels)),
+            Self::Annotations => patch.account.as_ref().map(hash),
+            Self::Condition => patch.condition.as_ref().map(|change| match change {
+                ConditionChange::Set(problem) if problem.reason.quotes_an_error() => hash(problem.reason),
+                change => hash(change),
+            }),
+            Self::Taints => {
+                (patch.initialize || patch.shutdown.is_some()).then(|| hash((patch.initialize, patch.shutdown)))
+            }
+        }
+    }
+
+    fn leave_out(self, patch: &mut NodePatch) {
+        match self {
+            Self::Addresses => {
+                patch.addresses = None;
+                patch.displaced_ips = None;
+            }
+            Self::Labels => patch.labels.clear(),
+            Self::Annotations => patch.account = None,
+            Self::Condition => patch.condition = None,
+            Self::Taints => patch.shutdown = None,
+        }
+        // A Node keeps its taint until it has its addresses and labels.
+        patch.initialize &= matches!(self, Self::Annotations | Self::Condition);
+    }
+}
+
+/// What was last written to each field of one Node.
+#[derive(Default)]
+pub struct LastWritten {
+    fingerprints: [u64; Field::COUNT],
+    /// The repairs that have been counted, and when each may go.
+    repairs: Vec<(Field, Instant)>,
+}
+
+impl LastWritten {
+    pub fn record(&mut self, patch: &NodePatch, status_landed: bool, spec_landed: bool) {
+        for field in Field::iter() {
+            let landed = if field == Field::Taints { spec_landed } else { status_landed };
+            if let Some(fingerprint) = field.fingerprint(patch).filter(|_| landed) {
+                self.fingerprints[field as usize] = fingerprint;
+                self.repairs.retain(|(other, _)| *other != field);
+            }
+        }
+    }
+}
+
+/// The repairs of one field, over all Nodes: a rival that visits each Node rarely shows only in the sum.
+#[derive(Default)]
+struct Contest {
+    /// The latest, at most [`CONTESTED_AT`].
+    repairs: VecDeque<Instant>,
+    since: Option<Instant>,
+}
+
+impl Contest {
+    /// Counts a repair, and says how long it waits: as long as the contest has lasted.
+    fn delay(&mut self, now: Instant) -> Duration {
+        // Repairs that are slowed come rarely, so only a whole quiet window ends a contest.
+        if self.repairs.back().is_some_and(|last| now >= *last + WINDOW) {
+            self.since = None;
+        }
+        self.repairs.push_back(now);
+        self.repairs.drain(..self.repairs.len().saturating_sub(CONTESTED_AT));
+        if self.repairs.len() == CONTESTED_AT && now < self.repairs[0] + WINDOW {
+            self.since.get_or_insert(now);
+        }
+        self.since.map_or(Duration::ZERO, |since| (now - since).clamp(FIRST_DELAY, LONGEST_DELAY))
+    }
+}
+
+#[derive(Default)]
+pub struct Contests([Contest; Field::COUNT]);
+
+impl Contests {
+    /// Takes the repairs that must wait out of the patch, and says when the first of them may go.
+    pub fn back_out(
+        &mut self,
+        node: &Node,
+        patch: &mut NodePatch,
+        last: &mut LastWritten,
+        events: &mut Events<'_>,
+    ) -> Option<Instant> {
+        let now = Instant::now();
+        let mut waits = Vec::new();
+        for field in Field::iter() {
+            if field.fingerprint(patch) != Some(last.fingerprints[field as usize]) {
+                continue;
+            }
+            if field == Field::Condition && yields_condition(node, patch) {
+                field.leave_out(patch);
+                continue;
+            }
+            let counted = last.repairs.iter().find(|(other, _)| *other == field).map(|(_, at)| *at);
+            let at = counted.unwrap_or_else(|| {
+                let at = now + self.count_repair(field, node, events);
+                last.repairs.push((field, at));
+                at
+            });
+            if now < at {
+                field.leave_out(patch);
+                waits.push(at);
+            }
+        }
+        waits.into_iter().min()
+    }
+
+    fn count_repair(&mut self, field: Field, node: &Node, events: &mut Events<'_>) -> Duration {
+        let contest = &mut self.0[field as usize];
+        let since = contest.since;
+        let delay = contest.delay(Instant::now());
+        if contest.since.is_some() && contest.since != since {
+            warn_of_rival(field, node, events);
+        }
+        delay
+    }
+}
+
+/// Another nodeaddr, for another cloud, has said its own word on a Node that this one cannot find either.
+fn yields_condition(node: &Node, patch: &NodePatch) -> bool {
+    node.condition.is_some()
+        && matches!(&patch.condition, Some(ConditionChange::Set(it)) if it.reason.is_about_lookup())
+}
+
+fn warn_of_rival(field: Field, node: &Node, events: &mut Events<'_>) {
+    if field == Field::Addresses {
+        let manager = node.other_writer.as_deref().unwrap_or("kubelet");
+        let note = format!(
+            "The field manager \"{manager}\" keeps changing Node addresses, so repairs are slowed; turn off its node controller"
+        );
+        events.warning(node, "AddressesContested", &note);
+    } else {
+        let note = format!(
+            "Something keeps undoing the {field} that nodeaddr sets, so repairs are slowed; `kubectl get node {} -o yaml --show-managed-fields` names it",
+            node.name
+        );
+        events.warning(node, "FieldContested", &note);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repairs_slow_down_while_changes_keep_coming_and_recover_after() {
+        let (mut contest, start) = (Contest::default(), Instant::now());
+        let mut delay_at = |second| contest.delay(start + Duration::from_secs(second)).as_secs();
+        assert!((0..9).all(|second| delay_at(second) == 0));
+        assert_eq!([9, 29, 500, 800, 1100, 2000].map(delay_at), [5, 20, 300, 300, 300, 0]);
+    }
+}

@@ -1,0 +1,191 @@
+//! The queue of Nodes to look at, and the way from an assessment to a write.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{
+    contest::{Contests, LastWritten},
+    gauges::Gauges,
+    guard::MoveGuard,
+    report,
+};
+use crate::{
+    cluster::{
+        events::Events,
+        write_queue::{Attempt, Kind, WriteQueue},
+        writer::{Action, NodeWrite, Writer, Written},
+    },
+    controllers::replica::Replica,
+    decide::{
+        assess::{Snapshot, State, assess},
+        deletion::Withheld,
+        node::Uid,
+        patch::NodePatch,
+        pools::StaticIp,
+    },
+    inventory::{Change, Inventory},
+};
+
+#[derive(Default)]
+struct Status {
+    queued: bool,
+    state: State,
+    holds_move: bool,
+    refusal_reported: bool,
+    last_written: LastWritten,
+}
+
+pub struct NodeController<'a> {
+    replica: &'a Replica,
+    writer: &'a dyn Writer,
+    nodes: BTreeMap<Uid, Status>,
+    /// New Nodes go first, as pods wait for them.
+    new_nodes: VecDeque<Uid>,
+    running_nodes: VecDeque<Uid>,
+    retries: VecDeque<Uid>,
+    guard: MoveGuard,
+    contests: Contests,
+    gauges: Gauges,
+}
+
+impl<'a> NodeController<'a> {
+    pub fn new(replica: &'a Replica, writer: &'a dyn Writer) -> Self {
+        Self {
+            replica,
+            writer,
+            nodes: BTreeMap::new(),
+            new_nodes: VecDeque::new(),
+            running_nodes: VecDeque::new(),
+            retries: VecDeque::new(),
+            guard: MoveGuard::default(),
+            contests: Contests::default(),
+            gauges: Gauges::default(),
+        }
+    }
+
+    pub fn on_change(
+        &mut self,
+        change: &Change,
+        inventory: &Inventory<'_>,
+        writes: &WriteQueue<'_>,
+        events: &mut Events<'_>,
+    ) {
+        match change {
+            Change::Node(uid) | Change::Answer(uid) => self.enqueue(uid, inventory, writes),
+            Change::Heartbeat(uid) if writes.is_waiting(uid) => self.enqueue(uid, inventory, writes),
+            Change::Heartbeat(_) => {}
+            Change::Removed(uid) => drop(self.nodes.remove(uid)),
+            Change::ForeignAddresses => self.replica.metrics.foreign_changes.inc(),
+            Change::Recreated(uid) => {
+                if let Some(entry) = inventory.get(uid) {
+                    report::recreated(entry, events);
+                }
+            }
+        }
+    }
+
+    pub fn enqueue(&mut self, uid: &Uid, inventory: &Inventory<'_>, writes: &WriteQueue<'_>) {
+        let Some(entry) = inventory.get(uid) else { return };
+        let status = self.nodes.entry(uid.clone()).or_default();
+        if std::mem::replace(&mut status.queued, true) {
+            return;
+        }
+        let queue = match writes.attempt(uid) {
+            Attempt::Retry => &mut self.retries,
+            Attempt::First if entry.node.is_initialized() => &mut self.running_nodes,
+            Attempt::First => &mut self.new_nodes,
+        };
+        queue.push_back(uid.clone());
+    }
+
+    /// A Node is assessed only when a write could start, so that no decision grows old in a queue.
+    pub fn next_due(&mut self, writes: &WriteQueue<'_>) -> Option<Uid> {
+        if writes.has_slot(Attempt::First)
+            && let Some(uid) = self.new_nodes.pop_front().or_else(|| self.running_nodes.pop_front())
+        {
+            return Some(uid);
+        }
+        self.retries.pop_front_if(|_| writes.has_slot(Attempt::Retry))
+    }
+
+    /// `static_ip` and `withheld` are what the other two controllers have found.
+    pub fn reconcile(
+        &mut self,
+        uid: &Uid,
+        static_ip: StaticIp,
+        withheld: Option<Withheld>,
+        inventory: &mut Inventory<'_>,
+        writes: &mut WriteQueue<'_>,
+        events: &mut Events<'_>,
+    ) {
+        let (Some(entry), Some(status)) = (inventory.get(uid), self.nodes.get_mut(uid)) else { return };
+        status.queued = false;
+        if writes.is_behind(&entry.node) {
+            return;
+        }
+        let refusal = writes.refusal(uid, Kind::Patch);
+        let snapshot =
+            Snapshot { guard: self.guard.verdict(uid), static_ip, withheld, refusal, ..inventory.snapshot(entry) };
+        let assessment = assess(&snapshot, inventory.policy);
+        self.writer.assessed(&entry.node, &assessment, &snapshot.static_ip);
+        self.guard.note(uid, &assessment);
+        self.gauges.outdate();
+        status.state = assessment.state;
+        status.holds_move = assessment.holds_move();
+
+        let node = (!assessment.patch.is_empty()).then(|| entry.node.clone());
+        if let Some(wait) = assessment.confirm_after {
+            inventory.sync.read_after(uid, wait);
+        }
+        let Some(node) = node else {
+            // Without an answer, it is not known whether the write that failed is still needed.
+            if !matches!(assessment.state, State::Pending | State::Unknown) {
+                writes.settle(uid);
+            }
+            return;
+        };
+
+        let mut patch = assessment.patch;
+        if let Some(until) = self.contests.back_out(&node, &mut patch, &mut status.last_written, events) {
+            writes.remind(uid, until);
+        }
+        if writes.is_backing_off(uid, Kind::Patch) {
+            let is_refused = writes.refusal(uid, Kind::Patch).is_some();
+            patch = NodePatch { condition: patch.condition.filter(|_| is_refused), ..NodePatch::default() };
+        }
+        if patch.is_empty() || writes.is_backing_off(uid, Kind::of(&patch)) {
+            return;
+        }
+        if writes.submit(NodeWrite { node, action: Action::Patch(patch.clone()) }) {
+            inventory.expect(uid, &patch);
+            if patch.addresses.is_some() && assessment.primary_move.is_some_and(|it| it.voluntary) {
+                self.guard.record_move(uid);
+            }
+        }
+    }
+
+    pub fn on_written(&mut self, written: &Written, events: &mut Events<'_>) {
+        let NodeWrite { node, action: Action::Patch(patch) } = &written.write else { return };
+        let status_landed = written.status_version.is_some();
+        if status_landed {
+            report::status(node, patch, self.replica, events);
+        }
+        if written.result.is_ok() {
+            report::spec(node, patch, self.replica, events);
+        }
+        let Some(status) = self.nodes.get_mut(&node.uid) else { return };
+        status.last_written.record(patch, status_landed, written.result.is_ok());
+        match &written.result {
+            Ok(()) if Kind::of(patch) == Kind::Patch => status.refusal_reported = false,
+            Err(error) if !status.refusal_reported => status.refusal_reported = report::refusal(node, error, events),
+            _ => {}
+        }
+    }
+
+    pub fn on_tick(&mut self, inventory: &Inventory<'_>, writes: &WriteQueue<'_>) {
+        for uid in self.guard.count(inventory) {
+            self.enqueue(&uid, inventory, writes);
+        }
+        let status_of = |uid: &Uid| self.nodes.get(uid).map_or((State::Pending, false), |it| (it.state, it.holds_move));
+        self.gauges.update(self.replica, inventory, status_of);
+    }
+}

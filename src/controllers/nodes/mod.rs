@@ -1,0 +1,9 @@
+//! The Node controller: it assesses each Node that has changed, and has the difference written.
+
+mod contest;
+mod controller;
+mod gauges;
+mod guard;
+mod report;
+
+pub use controller::NodeController;

@@ -1,0 +1,77 @@
+//! The Events, log lines and counters that follow a write. `node` is always as it was before.
+
+use nodeaddr_core::AddressKind;
+use tracing::info;
+
+use crate::{
+    cluster::{api::Severity, error::Error, events::Events},
+    controllers::replica::Replica,
+    decide::{
+        node::{Node, NodeAddress, of_kind, primary_ip},
+        patch::{ConditionChange, NodePatch},
+        problem::{Problem, Reason},
+        words::listed,
+    },
+    inventory::Entry,
+};
+
+pub fn status(node: &Node, patch: &NodePatch, replica: &Replica, events: &mut Events<'_>) {
+    if let Some(list) = &patch.addresses {
+        addresses(node, list, replica, events);
+        if !patch.initialize {
+            info!(node = node.name, from = listed(&node.addresses), to = listed(list), "changed the addresses");
+        }
+    }
+    if let Some(ConditionChange::Set(problem)) = &patch.condition {
+        match problem.reason {
+            // These have an Event of their own, which does not depend on a write to the Node.
+            Reason::DeletionWithheld | Reason::WriteRefused => {}
+            Reason::StaticIPPending => events.problem(node, Severity::Normal, problem),
+            _ => events.problem(node, Severity::Warning, problem),
+        }
+    }
+}
+
+fn addresses(node: &Node, list: &[NodeAddress], replica: &Replica, events: &mut Events<'_>) {
+    if let (Some(from), Some(to)) = (primary_ip(&node.addresses), primary_ip(list))
+        && from != to
+    {
+        replica.metrics.primary_ip_changes.inc_by(node.is_initialized().into());
+        events.normal(node, "PrimaryIPChanged", &format!("The primary IP changed from {from} to {to}"));
+    }
+    if !node.is_initialized() {
+        return;
+    }
+    let external = |list| listed(of_kind(list, Some(AddressKind::ExternalIP)).map(|entry| &entry.address));
+    let (from, to) = (external(&node.addresses), external(list));
+    if from != to {
+        events.normal(node, "ExternalIPChanged", &format!("The ExternalIPs changed from {from} to {to}"));
+    }
+}
+
+pub fn spec(node: &Node, patch: &NodePatch, replica: &Replica, events: &mut Events<'_>) {
+    if patch.initialize {
+        // Addresses land first, so the first sync ends with the taint's removal.
+        let age = replica.age(node.created);
+        replica.metrics.taint_removal_delay.observe(age);
+        replica.metrics.initial_sync_delay.observe(age);
+        let addresses = listed(patch.addresses.as_ref().unwrap_or(&node.addresses));
+        events.when_idle(node, "Initialized", &format!("Initialized with {addresses}"));
+    }
+    if patch.shutdown == Some(true) {
+        let note = "The instance is powered off, so the Node has the shutdown taint until it is Ready";
+        events.normal(node, "InstanceStopped", note);
+    }
+}
+
+/// Returns whether the error is a refusal.
+pub fn refusal(node: &Node, error: &Error, events: &mut Events<'_>) -> bool {
+    let Error::Refused(message) = error else { return false };
+    events.problem(node, Severity::Warning, &Problem::new(Reason::WriteRefused, message));
+    true
+}
+
+pub fn recreated(entry: &Entry, events: &mut Events<'_>) {
+    let id = entry.answers.instance().map_or("", |instance| &instance.id);
+    events.normal(&entry.node, "InstanceRecreated", &format!("The instance {id} was created anew under the same name"));
+}

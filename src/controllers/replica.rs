@@ -1,0 +1,65 @@
+//! What outlives one run of the controllers: it stays through reloads and changes of leadership.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use tokio::{runtime::Handle, time::Instant};
+
+use crate::{
+    cluster::{
+        api::ApiServer,
+        dry_run::DryWriter,
+        events::WallClock,
+        writer::{LiveWriter, Writer},
+    },
+    config::Options,
+    decide::node::Uid,
+    telemetry::{health::Health, metrics::Metrics},
+};
+
+pub struct Replica {
+    pub options: Options,
+    pub api: Rc<dyn ApiServer>,
+    pub clock: WallClock,
+    pub lookup_runtime: Handle,
+    pub metrics: Arc<Metrics>,
+    pub health: Arc<Health>,
+    /// The Node that this process runs on. `None` means outside the cluster.
+    pub own_node: Option<String>,
+    /// The deletions that count against the limit. A reload must not reset it.
+    pub deletions: RefCell<Vec<(Uid, Instant)>>,
+    pub handed_over: Cell<Option<Instant>>,
+}
+
+impl Replica {
+    pub fn new(options: Options, api: Rc<dyn ApiServer>, metrics: Arc<Metrics>, lookup_runtime: Handle) -> Self {
+        Self {
+            options,
+            api,
+            clock: Timestamp::now,
+            lookup_runtime,
+            metrics,
+            health: Arc::default(),
+            own_node: None,
+            deletions: RefCell::default(),
+            handed_over: Cell::default(),
+        }
+    }
+
+    pub fn writer(&self) -> Box<dyn Writer + '_> {
+        if self.options.dry_run {
+            Box::new(DryWriter::new(&self.metrics))
+        } else {
+            Box::new(LiveWriter::new(&*self.api, &self.metrics, self.options.writes))
+        }
+    }
+
+    /// Seconds since then.
+    pub fn age(&self, time: Timestamp) -> f64 {
+        (self.clock)().duration_since(time).as_secs_f64().max(0.0)
+    }
+}

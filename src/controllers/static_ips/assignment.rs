@@ -1,0 +1,224 @@
+//! One assignment: the calls of each of its steps, and what their results mean for it.
+
+use std::time::Duration;
+
+use nodeaddr_core::{
+    CloudError, ErrorKind, backoff,
+    static_ips::{Displaced, Intent, random_id},
+};
+use tokio::time::Instant;
+
+use crate::{
+    cluster::{
+        intents::Record,
+        writer::{PoolCloud, PoolWrite, PoolWriteError, Writer},
+    },
+    decide::pools::{Job, Step},
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// Tries that may fail without a clear "no" before the assignment is undone.
+const MAX_TRIES: u32 = 5;
+/// How long the cloud's list may lag an attachment, or a request whose reply was lost may still arrive.
+const SETTLE_TIME: Duration = Duration::from_secs(20);
+
+/// How far an assignment has come.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    New,
+    /// Its intent may be stored.
+    Tested,
+    /// The cloud may have been changed.
+    Begun,
+}
+
+pub struct Assignment {
+    pub job: Job,
+    displaced: Displaced,
+    stage: Stage,
+    running: bool,
+    tries: u32,
+    retry_at: Instant,
+    /// Set once a write's outcome is unknown. Until then it may still arrive, so the intent stays recorded.
+    unsettled_until: Option<Instant>,
+    /// The instance's former address could not be given back.
+    pub stranded: bool,
+}
+
+/// One step, with all that it needs to run by itself.
+pub struct Task {
+    step: Step,
+    record: Record,
+    stage: Stage,
+    unsettled_until: Option<Instant>,
+    /// Why the former address could not be given back.
+    restore_error: Option<CloudError>,
+}
+
+/// Why a step has not ended well.
+pub enum Interruption {
+    /// The cloud is still at work, or a request may still arrive.
+    NotYet,
+    Skipped,
+    Failed(CloudError),
+}
+
+impl From<CloudError> for Interruption {
+    fn from(error: CloudError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<PoolWriteError> for Interruption {
+    fn from(error: PoolWriteError) -> Self {
+        match error {
+            PoolWriteError::Skipped => Self::Skipped,
+            PoolWriteError::Failed(error) => Self::Failed(error),
+        }
+    }
+}
+
+impl Assignment {
+    pub fn new(intent: Intent) -> Self {
+        Self {
+            job: Job::new(Intent { id: random_id().to_string(), ..intent }),
+            displaced: Displaced::Null,
+            stage: Stage::New,
+            running: false,
+            tries: 0,
+            retry_at: Instant::now(),
+            unsettled_until: None,
+            stranded: false,
+        }
+    }
+
+    pub fn inherited(Record { intent, displaced }: Record) -> Self {
+        Self {
+            job: Job::inherited(intent.clone()),
+            displaced,
+            stage: Stage::Begun,
+            unsettled_until: Some(Instant::now() + SETTLE_TIME),
+            ..Self::new(intent)
+        }
+    }
+
+    /// `None` while another step runs, or this one must wait.
+    pub fn begin(&mut self, step: Step) -> Option<Task> {
+        if self.running || step != Step::Finish && Instant::now() < self.retry_at {
+            return None;
+        }
+        self.running = true;
+        self.job.abandoned |= step == Step::Undo;
+        let record = Record { intent: self.job.intent.clone(), displaced: self.displaced.clone() };
+        Some(Task { step, record, stage: self.stage, unsettled_until: self.unsettled_until, restore_error: None })
+    }
+
+    /// Takes in what a step has learned, however it ended. Returns why the former address is newly lost.
+    pub fn end(&mut self, task: Task) -> Option<CloudError> {
+        self.running = false;
+        self.displaced = task.record.displaced;
+        self.stage = task.stage;
+        let error = task.restore_error?;
+        self.job.in_doubt = true;
+        (!std::mem::replace(&mut self.stranded, true)).then_some(error)
+    }
+
+    pub fn attached(&mut self) {
+        self.job.attached = true;
+        self.job.in_doubt = false;
+        self.retry_at = Instant::now() + SETTLE_TIME;
+    }
+
+    /// Returns whether the assignment is given up.
+    pub fn not_attached(&mut self, error: &CloudError) -> bool {
+        self.job.attached = false;
+        if self.stage == Stage::Begun && !error.is_refusal() {
+            self.unsettled_until = Some(Instant::now() + SETTLE_TIME);
+        }
+        self.rest_after(error);
+        self.job.abandoned = error.is_refusal() || self.tries >= MAX_TRIES;
+        self.job.abandoned
+    }
+
+    pub fn rest_after(&mut self, error: &CloudError) {
+        let wait = error.retry_after.unwrap_or_else(|| backoff::delay(FIRST_RETRY, LONGEST_RETRY, self.tries));
+        self.retry_at = Instant::now() + wait;
+        self.tries = self.tries.saturating_add(1);
+    }
+}
+
+impl Task {
+    pub fn step(&self) -> Step {
+        self.step
+    }
+
+    pub fn intent(&self) -> &Intent {
+        &self.record.intent
+    }
+
+    pub async fn run(&mut self, writer: &dyn Writer, cloud: &PoolCloud) -> Result<(), Interruption> {
+        match self.step {
+            Step::Attach => return self.attach(writer, cloud).await,
+            Step::Finish => self.wait_for_cloud(cloud).await?,
+            Step::Undo if self.stage == Stage::Begun => self.undo(writer, cloud).await?,
+            Step::Undo => {}
+        }
+        if self.stage > Stage::New {
+            writer.write_pool(PoolWrite::RemoveIntent, &self.record, cloud).await?;
+        }
+        Ok(())
+    }
+
+    async fn attach(&mut self, writer: &dyn Writer, cloud: &PoolCloud) -> Result<(), Interruption> {
+        if self.stage < Stage::Begun {
+            self.record.displaced = cloud.static_ips.prepare(&self.record.intent, &cloud.calls).await?;
+            self.stage = Stage::Tested;
+            writer.write_pool(PoolWrite::StoreIntent, &self.record, cloud).await?;
+            self.stage = Stage::Begun;
+        }
+        self.wait_for_cloud(cloud).await?;
+        let result = writer.write_pool(PoolWrite::Attach, &self.record, cloud).await;
+        // The instance may be without an address, so this does not wait for the next round, which repeats it.
+        if matches!(&result, Err(PoolWriteError::Failed(error)) if error.is_refusal()) {
+            let _ = self.restore(writer, cloud).await;
+        }
+        Ok(result?)
+    }
+
+    async fn undo(&mut self, writer: &dyn Writer, cloud: &PoolCloud) -> Result<(), Interruption> {
+        // Read first: only a look at the instance that begins after this moment is final.
+        let is_settled = self.unsettled_until.is_none_or(|until| Instant::now() >= until);
+        let idle = self.wait_for_cloud(cloud).await;
+        // Giving an address back is safe at any time. Only forgetting needs to know that the cloud is done.
+        if !matches!(idle, Err(Interruption::NotYet)) {
+            self.restore(writer, cloud).await?;
+        }
+        idle?;
+        if is_settled { Ok(()) } else { Err(Interruption::NotYet) }
+    }
+
+    async fn restore(&mut self, writer: &dyn Writer, cloud: &PoolCloud) -> Result<(), PoolWriteError> {
+        let result = writer.write_pool(PoolWrite::Restore, &self.record, cloud).await;
+        if let Err(PoolWriteError::Failed(error)) = &result
+            && error.is_refusal()
+        {
+            self.restore_error = Some(error.clone());
+        }
+        result
+    }
+
+    /// An operation whose end nobody saw can change the instance long after it was accepted.
+    async fn wait_for_cloud(&self, cloud: &PoolCloud) -> Result<(), Interruption> {
+        if self.unsettled_until.is_none() {
+            return Ok(());
+        }
+        match cloud.static_ips.is_busy(&self.record.intent, &cloud.calls).await {
+            Ok(false) => Ok(()),
+            Ok(true) => Err(Interruption::NotYet),
+            // Not being allowed to look must not stop an attachment that is half done.
+            Err(error) if self.step != Step::Undo && error.kind == ErrorKind::Denied => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

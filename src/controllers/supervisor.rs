@@ -1,0 +1,193 @@
+//! The life of the process: signals, leadership and reloads.
+//!
+//! A run of the controllers is one future. Losing the Lease or reloading drops it, with its inventory and
+//! its writes, and the next one starts from a fresh list.
+
+use std::{convert::Infallible, rc::Rc, sync::Arc, time::Duration};
+
+use nodeaddr_core::{Files, Source};
+use tokio::{
+    runtime::Handle,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    task::spawn_blocking,
+    time::{Instant, sleep},
+};
+use tracing::{error, info, warn};
+
+use super::{event_loop, replica::Replica};
+use crate::{
+    cluster::{
+        connect,
+        error::Error,
+        lease::{self, Elector, Standbys},
+        live::{LiveApiServer, client_without_retries},
+    },
+    config::{Options, Settings, process_environment},
+    telemetry::{self, metrics::Metrics},
+};
+
+const RELOAD_CHECK_PERIOD: Duration = Duration::from_secs(2);
+/// Lets an editor finish writing, as half a file can be a valid one.
+const RELOAD_PAUSE: Duration = Duration::from_millis(200);
+
+type CurrentSettings = watch::Receiver<Arc<Settings>>;
+
+struct Election {
+    elector: Elector,
+    standbys: Standbys,
+}
+
+pub async fn supervise(options: Options, notices: Vec<String>, lookup_runtime: Handle) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let files = Files::default();
+    let settings = Settings::load(&options, &files, &process_environment())?;
+    let config = connect::config(&options.api_server).await?;
+
+    telemetry::start_logging(options.logging);
+    let cloud = options.cloud.provider.as_deref().unwrap_or_default();
+    let source = if options.cloud.source == Source::Api { "api" } else { "metadata" };
+    info!(version = env!("CARGO_PKG_VERSION"), cloud, source, dry_run = options.dry_run, "starting");
+    notices.iter().for_each(|notice| warn!("{notice}"));
+    log_findings(&settings, &options);
+    let metrics = Arc::new(Metrics::new(cloud, source)?);
+
+    // From the downward API.
+    let own_node = std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty());
+    let mut election = options.lease.elect.then(|| prepare_election(&config, &options, &own_node)).transpose()?;
+    let mut api =
+        LiveApiServer::new(&config, options.selection.clone(), &options.lease.namespace, &options.lease.name)?;
+    api.standbys = election.as_ref().map(|election| election.standbys.clone());
+    api.own_node.clone_from(&own_node);
+    let replica = Replica { own_node, ..Replica::new(options, Rc::new(api), metrics, lookup_runtime) };
+    telemetry::server::start(&replica.options.metrics_addresses, replica.metrics.clone(), replica.health.clone())
+        .await?;
+
+    let (publisher, settings) = watch::channel(Arc::new(settings));
+    tokio::select! {
+        biased;
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        never = reload(&replica, files, &publisher) => match never {},
+        never = take_turns(&replica, election.as_mut(), settings) => match never {},
+    }
+    info!("stopping");
+    if let Some(election) = &mut election {
+        election.elector.release().await;
+    }
+    Ok(())
+}
+
+fn prepare_election(config: &kube::Config, options: &Options, own_node: &Option<String>) -> anyhow::Result<Election> {
+    let lease = &options.lease;
+    // A client of its own: a renewal must neither queue behind writes nor outlive its deadline.
+    let leases = lease::api(client_without_retries(config)?, &lease.namespace);
+    Ok(Election {
+        elector: Elector::new(leases.clone(), lease.name.clone(), own_node.as_deref(), lease.timing),
+        standbys: Standbys::new(leases, &lease.name, own_node.clone(), lease.timing),
+    })
+}
+
+fn log_findings(settings: &Settings, options: &Options) {
+    let file = options.cloud.file_names();
+    settings.warnings.iter().for_each(|warning| warn!(file, "{warning}"));
+    settings.notices.iter().for_each(|notice| info!(file, "{notice}"));
+}
+
+/// Files are read on another thread: a volume that hangs must not keep this one from renewing the Lease.
+async fn reload(replica: &Replica, files: Files, publisher: &watch::Sender<Arc<Settings>>) -> Infallible {
+    let mut files = Arc::new(files);
+    loop {
+        sleep(RELOAD_CHECK_PERIOD).await;
+        let known = files.clone();
+        if !spawn_blocking(move || known.changed()).await.unwrap_or(false) {
+            continue;
+        }
+        sleep(RELOAD_PAUSE).await;
+        files = Arc::default();
+        let (options, reading) = (replica.options.clone(), files.clone());
+        let loaded = match spawn_blocking(move || Settings::load(&options, &reading, &process_environment())).await {
+            Ok(loaded) => loaded.map_err(|invalid| invalid.to_string().replace("\n ", "")),
+            Err(failure) => Err(failure.to_string()),
+        };
+        replica.metrics.config_valid.set(loaded.is_ok().into());
+        replica.metrics.config_reloads.with_label_values(&[if loaded.is_ok() { "ok" } else { "error" }]).inc();
+        match loaded {
+            Ok(settings) => {
+                info!("reloaded the configuration");
+                log_findings(&settings, &replica.options);
+                publisher.send_replace(Arc::new(settings));
+            }
+            Err(error) => error!(error, "keeping the last good configuration"),
+        }
+    }
+}
+
+/// Stands by and leads, in turn.
+async fn take_turns(replica: &Replica, election: Option<&mut Election>, mut settings: CurrentSettings) -> Infallible {
+    let Some(election) = election else {
+        loop {
+            control(replica, &mut settings).await;
+        }
+    };
+    let mut abstain_until = Instant::now();
+    loop {
+        let acquired = stand_by(replica, election, &settings, abstain_until).await;
+        info!("leading");
+        let handing_over = election.elector.lead(acquired, control(replica, &mut settings)).await.is_some();
+        replica.metrics.leader.set(0);
+        replica.metrics.clear_node_gauges();
+        if handing_over {
+            info!("handing over, so that another replica can change this node's public address");
+            election.elector.release().await;
+            abstain_until = Instant::now() + replica.options.lease.timing.standby_patience();
+        } else {
+            warn!("lost the Lease; standing by");
+        }
+    }
+}
+
+/// Returns when the Lease was acquired.
+async fn stand_by(
+    replica: &Replica,
+    election: &mut Election,
+    settings: &CurrentSettings,
+    abstain_until: Instant,
+) -> Instant {
+    let timing = replica.options.lease.timing;
+    let mut last_error = None;
+    loop {
+        replica.health.beat(timing.renew_deadline + timing.retry_period * 3);
+        let attempt = if Instant::now() < abstain_until { Ok(None) } else { election.elector.try_to_lead().await };
+        let error = match attempt {
+            Ok(Some(acquired)) => return acquired,
+            Ok(None) => {
+                replica.health.set_ready(true);
+                let has_pools = !settings.borrow().policy.pools.is_empty();
+                if has_pools { election.standbys.announce().await.err() } else { None }
+            }
+            Err(Error::Conflict) => None,
+            Err(error) => Some(error),
+        };
+        let error = error.map(|error| error.to_string());
+        if error.is_some() && error != last_error {
+            warn!(error, "cannot use the Lease; retrying");
+        }
+        last_error = error;
+        sleep(timing.retry_period.mul_f64(1.0 + fastrand::f64() / 5.0)).await;
+    }
+}
+
+/// Runs the controllers, anew after each reload, until they ask to hand over.
+async fn control(replica: &Replica, settings: &mut CurrentSettings) {
+    replica.metrics.leader.set(1);
+    loop {
+        let current = settings.borrow_and_update().clone();
+        tokio::select! {
+            biased;
+            Ok(()) = settings.changed() => replica.metrics.clear_node_gauges(),
+            () = event_loop::run(replica, &current) => return,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Why each address is where it is.
+
+use std::{fmt, net::IpAddr};
+
+use ipnet::IpNet;
+
+use crate::decide::words::listed;
+
+/// The rules that order the addresses of one type. The first that tells two apart wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rule {
+    Override,
+    SortOrder,
+    Family,
+    Current,
+    InterfaceRank,
+    InterfacePrimary,
+    Numeric,
+    /// No other address has its type.
+    Only,
+    /// Taken from the Node, as the cloud has nothing to say.
+    Kept,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Placement {
+    /// With the rule that sets it apart from its neighbour.
+    Shown(Rule),
+    Malformed,
+    Repeated,
+    /// By the setting named.
+    Excluded(&'static str),
+    Secondary,
+    FamilyNotSelected,
+    /// An override chose another address of its type.
+    Overridden,
+}
+
+impl Placement {
+    pub fn is_shown(self) -> bool {
+        matches!(self, Self::Shown(_))
+    }
+
+    pub fn outcome(self) -> &'static str {
+        match self {
+            Self::Shown(_) => "shown",
+            Self::Secondary | Self::FamilyNotSelected => "hidden",
+            Self::Malformed | Self::Repeated | Self::Excluded(_) | Self::Overridden => "dropped",
+        }
+    }
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Shown(Rule::Override) => "chosen by the override",
+            Self::Shown(Rule::SortOrder) => "ranked by address-sort-order",
+            Self::Shown(Rule::Family) => "ranked by family",
+            Self::Shown(Rule::Current) => "ranked by the Node's current order",
+            Self::Shown(Rule::InterfaceRank) => "ranked by interface",
+            Self::Shown(Rule::InterfacePrimary) => "ranked by the interface's primary",
+            Self::Shown(Rule::Numeric) => "ranked numerically",
+            Self::Shown(Rule::Only) => "the only one of its type",
+            Self::Shown(Rule::Kept) => "kept from the Node",
+            Self::Malformed => "malformed",
+            Self::Repeated => "repeated",
+            Self::Excluded(setting) => return write!(f, "excluded by {setting}"),
+            Self::Secondary => "a secondary address",
+            Self::FamilyNotSelected => "its family is not selected",
+            Self::Overridden => "the override chose another",
+        })
+    }
+}
+
+/// The strongest override that applies to a Node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Override {
+    Flag(Vec<IpAddr>),
+    Kubelet(Vec<IpAddr>),
+    Ranges(Vec<IpNet>),
+}
+
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flag(ips) => write!(f, "nodeaddr's --node-ip {}", listed(ips)),
+            Self::Kubelet(ips) => write!(f, "the kubelet's --node-ip {}", listed(ips)),
+            Self::Ranges(ranges) => write!(f, "nodeaddr's --node-ip {}", listed(ranges)),
+        }
+    }
+}

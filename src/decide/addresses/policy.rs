@@ -1,0 +1,34 @@
+//! The operator's address settings.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use nodeaddr_core::Family;
+
+use crate::decide::node_ip::NodeIps;
+
+#[derive(Clone, Debug, Default)]
+pub struct AddressPolicy {
+    /// The families that are shown, in order.
+    pub families: Vec<Family>,
+    pub sort_order: Vec<IpNet>,
+    pub exclude: Vec<IpNet>,
+    pub show_secondary: bool,
+    pub overlay: Vec<IpNet>,
+    pub node_ips: NodeIps,
+}
+
+impl AddressPolicy {
+    pub fn in_overlay(&self, ip: IpAddr) -> bool {
+        self.overlay.iter().any(|range| range.contains(&ip))
+    }
+
+    pub(super) fn excludes(&self, ip: IpAddr) -> bool {
+        self.exclude.iter().any(|range| range.contains(&ip))
+    }
+
+    /// The place of the first `address-sort-order` range that holds it. Lower is better.
+    pub(super) fn preference(&self, ip: Option<IpAddr>) -> usize {
+        ip.and_then(|ip| self.sort_order.iter().position(|range| range.contains(&ip))).unwrap_or(usize::MAX)
+    }
+}

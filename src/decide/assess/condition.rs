@@ -1,0 +1,40 @@
+//! When the Node's condition is set, left or removed.
+
+use nodeaddr_core::Lookup;
+
+use super::{
+    assessment::{Assessment, State},
+    snapshot::Snapshot,
+};
+use crate::decide::{patch::ConditionChange, pools::StaticIp, problem::Reason};
+
+pub fn change(snapshot: &Snapshot<'_>, assessment: &Assessment) -> Option<ConditionChange> {
+    let node = snapshot.node;
+    let Some(problem) = &assessment.problem else {
+        return is_over(snapshot, assessment).then_some(ConditionChange::Remove);
+    };
+    // The Node may be another nodeaddr's, whose word counts for more.
+    if problem.reason == Reason::ProviderIDOutOfScope && node.condition.is_some() {
+        return None;
+    }
+    let said_already = node
+        .reported(problem.reason)
+        .is_some_and(|message| problem.reason.quotes_an_error() || message == problem.message);
+    (!said_already).then(|| ConditionChange::Set(problem.clone()))
+}
+
+/// Whether the problem that the Node reports is known to be over, rather than only not known to last.
+fn is_over(snapshot: &Snapshot<'_>, assessment: &Assessment) -> bool {
+    let node = snapshot.node;
+    let Some(condition) = &node.condition else { return false };
+    let reason = condition.reason.parse::<Reason>().ok();
+    let only_for_tainted = reason.is_some_and(|it| it.is_about_lookup() && it != Reason::InstanceGone);
+    if only_for_tainted && node.is_initialized() {
+        return true;
+    }
+    let undecided = assessment.state == State::Pending && node.is_initialized();
+    match snapshot.lookup {
+        Some(Lookup::Found(_)) => !undecided && snapshot.static_ip != StaticIp::Undecided,
+        _ => false,
+    }
+}

@@ -1,0 +1,13 @@
+//! The one assessment of a Node, which the controllers and the commands share.
+
+mod assessment;
+mod condition;
+mod follow;
+mod node;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+
+pub use assessment::{Assessment, State};
+pub use node::assess;
+pub use snapshot::{Absence, Snapshot};

@@ -1,0 +1,106 @@
+//! From a snapshot to an assessment. Only a found instance changes an address.
+
+use nodeaddr_core::{Gone, Instance, Lookup};
+
+use super::{
+    assessment::{Assessment, State},
+    condition,
+    follow::follow,
+    snapshot::Snapshot,
+};
+use crate::decide::{
+    deletion,
+    node::{Node, SHUTDOWN_TAINT},
+    patch::NodePatch,
+    policy::Policy,
+    problem::{Problem, Reason},
+};
+
+pub fn assess(snapshot: &Snapshot<'_>, policy: &Policy) -> Assessment {
+    let node = snapshot.node;
+    if policy.is_unmanaged(node) {
+        return Assessment::in_state(State::Ignored);
+    }
+    let deletion = match snapshot.lookup {
+        Some(lookup) if policy.controllers.lifecycle => {
+            deletion::outlook(node, lookup, snapshot.accounts, &policy.deletion)
+        }
+        _ => None,
+    };
+    if node.paused {
+        return Assessment { deletion, ..Assessment::in_state(State::Paused) };
+    }
+    let mut assessment = Assessment { deletion, ..judge_answer(snapshot, policy) };
+    if policy.controllers.lifecycle && assessment.state != State::Ignored {
+        let instance = snapshot.lookup.and_then(Lookup::instance);
+        mark_for_lifecycle(&mut assessment.patch, node, instance.map(|it| &**it));
+    }
+    // The condition outlives a restart, and with it the knowledge that this write is refused.
+    let refusal = snapshot.refusal.or(node.reported(Reason::WriteRefused));
+    if let Some(message) = refusal
+        && !assessment.patch.is_empty()
+    {
+        assessment.state = State::Blocked;
+        assessment.problem = Some(Problem::new(Reason::WriteRefused, message));
+    }
+    if policy.controllers.nodes {
+        assessment.patch.condition = condition::change(snapshot, &assessment);
+    }
+    assessment
+}
+
+fn judge_answer(snapshot: &Snapshot<'_>, policy: &Policy) -> Assessment {
+    let node = snapshot.node;
+    // Only a tainted Node is told of a failed lookup, so that an outage writes to no healthy one.
+    let unresolved = |state, problem: Problem| Assessment {
+        problem: (!node.is_initialized()).then_some(problem),
+        ..Assessment::in_state(state)
+    };
+    match snapshot.lookup {
+        None if !policy.manages(node) => Assessment::in_state(State::Ignored),
+        None => Assessment::in_state(State::Pending),
+        Some(Lookup::OutOfScope(why)) => unresolved(State::Ignored, Problem::new(Reason::ProviderIDOutOfScope, why)),
+        Some(Lookup::Unknown(error)) => unresolved(State::Unknown, error.into()),
+        Some(Lookup::Gone(gone)) => {
+            Assessment { problem: gone_problem(snapshot, *gone, policy), ..Assessment::in_state(State::Gone) }
+        }
+        Some(Lookup::Found(instance)) if policy.controllers.nodes => follow(snapshot, instance, policy),
+        Some(Lookup::Found(_)) => Assessment::in_state(State::Synced),
+    }
+}
+
+/// An initialized Node is told only of what has lasted: a passing "not found" or a scale-down writes nothing.
+fn gone_problem(snapshot: &Snapshot<'_>, gone: Gone, policy: &Policy) -> Option<Problem> {
+    let node = snapshot.node;
+    let how = if gone == Gone::Terminated { "is terminated" } else { "was not found" };
+    let fact = format!("the instance {} {how}", node.provider_id.as_deref().unwrap_or_default());
+    if !node.is_initialized() {
+        return Some(Problem::new(Reason::InstanceGone, fact));
+    }
+    if let Some(why) = snapshot.withheld {
+        return Some(Problem::new(Reason::DeletionWithheld, format!("{fact}, but the Node stays: {}", why.describe())));
+    }
+    if snapshot.missing_for < policy.deletion.grace_period {
+        None
+    } else if node.ready {
+        Some(Problem::new(Reason::InstanceGone, format!("{fact}, although the Node is Ready")))
+    } else if !policy.controllers.lifecycle {
+        Some(Problem::new(Reason::InstanceGone, format!("{fact}, and the lifecycle controller is off")))
+    } else {
+        None
+    }
+}
+
+/// Records the account, which a later deletion depends on, and sets or lifts the shutdown taint.
+fn mark_for_lifecycle(patch: &mut NodePatch, node: &Node, instance: Option<&Instance>) {
+    let is_bound = node.provider_id.is_some() || patch.provider_id.is_some();
+    let instance = instance.filter(|_| is_bound);
+    if node.account.is_none() {
+        patch.account = instance.and_then(|instance| instance.account.clone());
+    }
+    patch.shutdown = match (node.ready, node.has_taint(SHUTDOWN_TAINT)) {
+        (true, true) => Some(false),
+        (false, false) if instance.is_some_and(|instance| instance.stopped) => Some(true),
+        _ => None,
+    };
+}

@@ -1,0 +1,67 @@
+//! All that is known about one Node at one moment.
+
+use std::time::Duration;
+
+use nodeaddr_core::Lookup;
+
+use crate::decide::{
+    deletion::{Accounts, Withheld},
+    moves::Guard,
+    node::Node,
+    pools::StaticIp,
+};
+
+/// The inventory fills in what the cluster and the cloud say. The rest is what the controllers have found.
+#[derive(Clone, Debug)]
+pub struct Snapshot<'a> {
+    pub node: &'a Node,
+    /// The latest answer. `None` until the cloud has given one since the machine last changed.
+    pub lookup: Option<&'a Lookup>,
+    /// For how long every answer has said that there is no instance.
+    pub missing_for: Duration,
+    /// The Node's addresses that the latest answer lacks.
+    pub absences: Vec<Absence<'a>>,
+    /// Another Ready Node that has the instance which this one's name matches.
+    pub rival: Option<&'a str>,
+    pub accounts: &'a Accounts,
+
+    pub guard: Guard,
+    pub static_ip: StaticIp,
+    /// Why the lifecycle controller keeps the Node, now that the grace period is over.
+    pub withheld: Option<Withheld>,
+    /// Why the API server refused the last write.
+    pub refusal: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Absence<'a> {
+    pub address: &'a str,
+    /// From the first answer that lacked it to the asking of the latest one.
+    pub lasted: Duration,
+    /// Another of the cloud's services still shows it.
+    pub disputed: bool,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(node: &'a Node, lookup: Option<&'a Lookup>, accounts: &'a Accounts) -> Self {
+        Self {
+            node,
+            lookup,
+            missing_for: Duration::ZERO,
+            absences: Vec::new(),
+            rival: None,
+            accounts,
+            guard: Guard::default(),
+            static_ip: StaticIp::default(),
+            withheld: None,
+            refusal: None,
+        }
+    }
+
+    /// The snapshot as it will be if the cloud keeps giving the same answer. For a command, which looks once.
+    pub fn if_it_lasts(mut self) -> Self {
+        self.missing_for = Duration::MAX;
+        self.absences.clear();
+        self
+    }
+}

@@ -1,0 +1,17 @@
+//! Every decision, made from values alone: no I/O, no clock and no client.
+//!
+//! Time comes in as durations. [`assess::assess`] is the way in for one Node.
+
+pub mod addresses;
+pub mod assess;
+pub mod deletion;
+pub mod labels;
+pub mod moves;
+pub mod node;
+pub mod node_ip;
+pub mod patch;
+pub mod policy;
+pub mod pools;
+pub mod problem;
+pub mod selector;
+pub mod words;

@@ -1,0 +1,223 @@
+//! A Node, cut down to what nodeaddr reads. Images and the like are never allocated.
+
+use std::{fmt, net::IpAddr, sync::Arc};
+
+use jiff::Timestamp;
+use nodeaddr_core::{AddressKind, plain_text};
+use serde::{Deserialize, Serialize, ser::SerializeStruct};
+
+use super::problem::Reason;
+
+pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+pub const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
+pub const ACCOUNT_ANNOTATION: &str = "nodeaddr.io/account";
+pub const DISPLACED_ANNOTATION: &str = "nodeaddr.io/displaced-ips";
+pub const CONDITION: &str = "NodeAddressProblem";
+pub const FIELD_MANAGER: &str = "nodeaddr";
+/// Far more than any instance can have. A longer list is neither read nor written.
+pub const MAX_ADDRESSES: usize = 4096;
+
+pub type Uid = Arc<str>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub uid: Uid,
+    pub resource_version: String,
+    pub created: Timestamp,
+    /// Deleted already, and kept only by a finalizer.
+    pub deleting: bool,
+    pub labels: Labels,
+    pub provider_id: Option<String>,
+    pub taints: Vec<Taint>,
+    pub addresses: Vec<NodeAddress>,
+    /// Its list is over [`MAX_ADDRESSES`], so `addresses` holds only the start of it.
+    pub too_many_addresses: bool,
+    pub ready: bool,
+    /// The Ready condition is the kubelet's own word, true or false. Kubernetes replaces that of a silent one.
+    pub kubelet_reports: bool,
+    /// nodeaddr's own condition.
+    pub condition: Option<Box<Condition>>,
+    pub boot_id: Option<String>,
+    pub system_uuid: Option<String>,
+    /// The kubelet's `--node-ip`.
+    pub provided_ip: Option<String>,
+    pub account: Option<String>,
+    /// IPs that led their type and family until a setting put another first.
+    pub displaced_ips: Vec<IpAddr>,
+    pub refresh: Option<String>,
+    pub paused: bool,
+    pub never_delete: bool,
+    /// The field manager, other than nodeaddr and the kubelet, that last set addresses.
+    pub other_writer: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Condition {
+    pub reason: String,
+    pub message: String,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Taint {
+    pub key: String,
+    pub effect: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// Kept as text: the API server accepts times that no time library reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<String>,
+}
+
+impl Node {
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    pub fn is_initialized(&self) -> bool {
+        !self.has_taint(UNINITIALIZED_TAINT)
+    }
+
+    pub fn addresses_of(&self, kind: AddressKind) -> impl Iterator<Item = &NodeAddress> {
+        of_kind(&self.addresses, Some(kind))
+    }
+
+    /// The message of nodeaddr's condition, if it has this reason.
+    pub fn reported(&self, reason: Reason) -> Option<&str> {
+        let condition = self.condition.as_ref()?;
+        (condition.reason == reason.as_str()).then_some(&condition.message)
+    }
+}
+
+/// An entry of `status.addresses`. The API server checks almost nothing, so it may be anything.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NodeAddress {
+    /// `None` for a type that Kubernetes does not define.
+    pub kind: Option<AddressKind>,
+    pub address: String,
+}
+
+impl NodeAddress {
+    pub fn ip(&self) -> Option<IpAddr> {
+        if !self.kind?.is_ip() {
+            return None;
+        }
+        Some(self.address.parse::<IpAddr>().ok()?.to_canonical())
+    }
+
+    fn kind_name(&self) -> &'static str {
+        self.kind.map_or("Unknown", AddressKind::as_str)
+    }
+}
+
+impl fmt::Display for NodeAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.kind_name(), plain_text(&self.address, 253))
+    }
+}
+
+impl Serialize for NodeAddress {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut entry = serializer.serialize_struct("NodeAddress", 2)?;
+        entry.serialize_field("type", self.kind_name())?;
+        entry.serialize_field("address", &self.address)?;
+        entry.end()
+    }
+}
+
+pub fn address_kind(name: &str) -> Option<AddressKind> {
+    AddressKind::ALL.into_iter().find(|kind| kind.as_str() == name)
+}
+
+pub fn of_kind(addresses: &[NodeAddress], kind: Option<AddressKind>) -> impl Iterator<Item = &NodeAddress> {
+    addresses.iter().filter(move |address| address.kind == kind)
+}
+
+/// Whether two lists mean the same: equal in order within each type, however the types interleave.
+pub fn same_addresses(a: &[NodeAddress], b: &[NodeAddress]) -> bool {
+    AddressKind::ALL.map(Some).into_iter().chain([None]).all(|kind| of_kind(a, kind).eq(of_kind(b, kind)))
+}
+
+/// The IP that Kubernetes uses: the first InternalIP, or else the first ExternalIP.
+pub fn primary_ip(addresses: &[NodeAddress]) -> Option<IpAddr> {
+    [AddressKind::InternalIP, AddressKind::ExternalIP]
+        .into_iter()
+        .find_map(|kind| of_kind(addresses, Some(kind)).find_map(NodeAddress::ip))
+}
+
+/// Labels as `key=value` lines in one allocation, a fifth the size of a map.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Labels(Box<str>);
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(labels: I) -> Self {
+        let mut text = String::with_capacity(1024);
+        for (key, value) in labels {
+            text.extend([key.as_ref(), "=", value.as_ref(), "\n"]);
+        }
+        Self(text.as_str().into())
+    }
+}
+
+#[cfg(test)]
+pub mod fixtures {
+    use nodeaddr_core::{Address, Instance, Interface, Role};
+
+    use super::*;
+
+    impl Labels {
+        pub fn with(&self, changes: &[(String, String)]) -> Self {
+            let kept = self.0.lines().filter_map(|line| line.split_once('='));
+            let changed = changes.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+            kept.chain(changed).collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
+        }
+    }
+
+    /// From `Type=address` words.
+    pub fn addresses(text: &str) -> Vec<NodeAddress> {
+        let entry = |(kind, address): (&str, &str)| NodeAddress { kind: address_kind(kind), address: address.into() };
+        text.split_whitespace().filter_map(|word| word.split_once('=')).map(entry).collect()
+    }
+
+    pub fn taint(key: &str) -> Taint {
+        Taint { key: key.into(), effect: "NoSchedule".into(), ..Taint::default() }
+    }
+
+    pub fn new_node() -> Node {
+        Node { name: "a".into(), taints: vec![taint(UNINITIALIZED_TAINT)], ..Node::default() }
+    }
+
+    pub fn running_node(list: &str) -> Node {
+        Node {
+            name: "a".into(),
+            provider_id: Some("test:///a".into()),
+            ready: true,
+            kubelet_reports: true,
+            addresses: addresses(list),
+            ..Node::default()
+        }
+    }
+
+    /// An instance with each address on an interface of its own, in the order given.
+    pub fn instance(list: &str) -> Instance {
+        let address = |(entry, rank): (NodeAddress, u32)| {
+            Address::new(entry.kind.unwrap(), entry.address, &Interface::new((0, rank), ""), Role::Primary)
+        };
+        let addresses = addresses(list).into_iter().zip(0..).map(address).collect();
+        Instance {
+            id: "a".into(),
+            provider_id: "test:///a".into(),
+            addresses,
+            names_primary: true,
+            ..Instance::default()
+        }
+    }
+}

@@ -1,0 +1,113 @@
+use nodeaddr_core::{Instance, static_ips::Reserved};
+
+use super::{allocate::Usage, *};
+use crate::decide::{
+    node::{
+        Node,
+        fixtures::{instance, new_node, running_node},
+    },
+    problem::Reason,
+};
+
+/// Names that start with `new` are tainted. Addresses are `(tag, holder)`.
+fn decided(
+    names: &[&str],
+    addresses: &[(&str, Option<&str>)],
+    jobs: &[Job],
+    own_node: Option<(&str, OwnNode)>,
+) -> Allocation {
+    let pools =
+        [Pool { name: "p".into(), nodes: None, instances: None, addresses: "ours".parse().unwrap(), wait: true }];
+    let node = |name: &&str| Node {
+        name: (*name).into(),
+        uid: (*name).into(),
+        ..if name.starts_with("new") { new_node() } else { running_node("") }
+    };
+    let nodes: Vec<_> = names
+        .iter()
+        .map(|name| (node(name), Instance { public_slot: Some((*name).into()), ..instance("ExternalIP=198.51.100.1") }))
+        .collect();
+    let members: Vec<_> = nodes.iter().map(|(node, instance)| Member { node, instance: Some(instance) }).collect();
+    let reserved = |((tag, holder), n): (&(&str, Option<&str>), u8)| Reserved {
+        id: n.to_string(),
+        ip: [203, 0, 113, n].into(),
+        tags: vec![((*tag).into(), String::new())],
+        holder: holder.map(Into::into),
+        location: None,
+    };
+    let addresses: Vec<_> = addresses.iter().zip(0..).map(reserved).collect();
+    allocate(&Inputs {
+        pools: &pools,
+        members: &members,
+        addresses: &addresses,
+        jobs,
+        location: &|_| None,
+        own_node,
+        failures: Default::default(),
+        suspect: Default::default(),
+        spare_running_nodes: false,
+    })
+}
+
+fn started(decision: &Allocation) -> Vec<(&str, &str)> {
+    decision.start.iter().map(|intent| (intent.node.as_str(), intent.address_id.as_str())).collect()
+}
+
+fn reason(decision: &Allocation, name: &str) -> Option<Reason> {
+    if let StaticIp::Missing { problem, .. } = &decision.status[name] { Some(problem.reason) } else { None }
+}
+
+#[test]
+fn only_free_addresses_of_the_pool_go_out_and_each_once() {
+    let addresses = [
+        ("ours", Some("elsewhere")),
+        ("theirs", None),
+        ("ours", None),
+        ("ours", Some("new-c")),
+        ("theirs", Some("new-d")),
+    ];
+    let decision = decided(&["new-a", "new-b", "new-c", "new-d"], &addresses, &[], None);
+    assert_eq!(started(&decision), [("new-a", "2")]);
+    assert_eq!(
+        ["new-b", "new-c", "new-d"].map(|name| reason(&decision, name)),
+        [Some(Reason::StaticIPPoolEmpty), None, Some(Reason::StaticIPForeign)]
+    );
+    assert_eq!(decision.usage["p"], Usage { free: 1, used: 2, waiting: 3 });
+}
+
+#[test]
+fn running_nodes_swap_one_at_a_time_after_new_ones() {
+    let decision = decided(&["a", "b", "new"], &[("ours", None); 3], &[], None);
+    assert_eq!(started(&decision), [("new", "0"), ("a", "1")]);
+    assert_eq!(started(&decided(&["a", "b"], &[("ours", None); 3], &[Job::new(decision.start[1].clone())], None)), []);
+}
+
+#[test]
+fn the_own_node_is_never_assigned_by_itself() {
+    let own = |own| decided(&["new"], &[("ours", None)], &[], Some(("new", own)));
+    assert!(
+        own(OwnNode::CanHandOver).hand_over
+            && own(OwnNode::CanHandOver).start.is_empty()
+            && !own(OwnNode::Unsure).hand_over
+    );
+    assert!(matches!(own(OwnNode::Alone).status["new"], StaticIp::Missing { wait: false, .. }));
+}
+
+#[test]
+fn a_recorded_intent_is_resumed_finished_or_undone() {
+    let jobs = [Job::new(decided(&["a"], &[("ours", None)], &[], None).start[0].clone())];
+    let step = |names, addresses, own| decided(names, addresses, &jobs, own).steps[0];
+    assert_eq!(step(&["a"], &[("ours", None)], None), Step::Attach);
+    assert_eq!(step(&["a"], &[("ours", Some("a"))], None), Step::Finish);
+    assert_eq!(step(&["a"], &[("ours", Some("b"))], None), Step::Undo);
+    assert_eq!(step(&["a"], &[("ours", None), ("theirs", Some("a"))], None), Step::Undo);
+    assert_eq!(step(&[], &[("ours", None)], None), Step::Undo);
+    assert_eq!(step(&["a"], &[("ours", None)], Some(("a", OwnNode::Alone))), Step::Undo);
+}
+
+#[test]
+fn no_address_is_risked_while_another_instance_may_be_without_one() {
+    let intent = decided(&["gone"], &[("ours", None)], &[], None).start[0].clone();
+    let stranded = Job { in_doubt: true, abandoned: true, ..Job::new(intent) };
+    assert_eq!(started(&decided(&["a"], &[("ours", None); 2], &[stranded], None)), []);
+}

@@ -1,0 +1,138 @@
+//! What the cloud has said of one Node: the last good answer beside the latest one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use nodeaddr_core::{AddressKind, Facts, Instance, Lookup};
+use tokio::time::Instant;
+
+use crate::{
+    decide::{
+        assess::Absence,
+        deletion,
+        node::{Node, NodeAddress},
+    },
+    sync::Answer,
+};
+
+/// An answer that found the instance.
+pub struct Found {
+    pub instance: Arc<Instance>,
+    pub facts: Facts,
+    pub asked_at: Instant,
+    /// When the answer was asked for that last showed other addresses than the one before it.
+    pub changed_at: Option<Instant>,
+}
+
+/// An unbroken run of answers that say that there is no instance.
+#[derive(Clone, Copy)]
+pub struct Missing {
+    pub since: Instant,
+    pub reads: u32,
+    pub last_asked_at: Instant,
+}
+
+pub struct Answers {
+    /// `None` until the cloud has answered since the machine last changed.
+    pub latest: Option<Lookup>,
+    /// No failure or miss erases it.
+    pub last_found: Option<Found>,
+    pub missing: Option<Missing>,
+    /// The Node's addresses that every good answer has lacked, each with the time of the first.
+    absent_since: BTreeMap<Box<str>, Instant>,
+    known_since: Instant,
+}
+
+impl Answers {
+    pub fn new() -> Self {
+        Self {
+            latest: None,
+            last_found: None,
+            missing: None,
+            absent_since: BTreeMap::new(),
+            known_since: Instant::now(),
+        }
+    }
+
+    /// The instance, if the latest answer found it.
+    pub fn instance(&self) -> Option<&Instance> {
+        Some(self.latest.as_ref()?.instance()?)
+    }
+
+    /// When the instance was last read, or else when the Node was first seen.
+    pub fn fresh_at(&self) -> Instant {
+        self.last_found.as_ref().map_or(self.known_since, |found| found.asked_at)
+    }
+
+    pub fn missing_for(&self) -> Duration {
+        self.missing.map_or(Duration::ZERO, |missing| missing.last_asked_at - missing.since)
+    }
+
+    /// The machine has changed, so the latest answer says nothing about it.
+    pub fn discard_latest(&mut self) {
+        self.latest = None;
+        self.missing = None;
+        self.absent_since.clear();
+    }
+
+    /// Returns whether the answer differs from the one before.
+    pub fn record(&mut self, node: &Node, Answer { lookup, facts, asked_at, .. }: Answer) -> bool {
+        self.missing = deletion::absence(&lookup).map(|_| match self.missing {
+            Some(run) => Missing { reads: run.reads.saturating_add(1), last_asked_at: asked_at, ..run },
+            None => Missing { since: Instant::now(), reads: 1, last_asked_at: asked_at },
+        });
+        // Keeping the old copy of an unchanged instance keeps the heap from fragmenting.
+        let is_new = self.latest.as_ref() != Some(&lookup);
+        if is_new {
+            self.latest = Some(lookup);
+        }
+        if let Some(Lookup::Found(instance)) = &self.latest {
+            let changed_at = match &self.last_found {
+                Some(last) if is_new && last.instance.addresses != instance.addresses => Some(asked_at),
+                Some(last) => last.changed_at,
+                None => None,
+            };
+            self.last_found = Some(Found { instance: instance.clone(), facts, asked_at, changed_at });
+        }
+        if is_new {
+            self.compare(node);
+        }
+        is_new
+    }
+
+    /// Whether the same answer counts for more the longer it lasts.
+    pub fn lacks_something(&self) -> bool {
+        self.missing.is_some() || !self.absent_since.is_empty()
+    }
+
+    /// Notes which of the Node's addresses the latest answer lacks. Call it when either has changed.
+    pub fn compare(&mut self, node: &Node) {
+        let Some(instance) = self.instance().filter(|_| node.is_initialized()) else { return };
+        let ips: BTreeSet<_> = instance.addresses.iter().filter_map(|address| address.ip()).collect();
+        let names: BTreeSet<_> = instance.addresses.iter().map(|address| address.value.as_str()).collect();
+        // What a source cannot know, it does not lack.
+        let knows = |entry: &NodeAddress| match entry.kind {
+            Some(AddressKind::Hostname) => instance.addresses.iter().any(|it| it.kind == AddressKind::Hostname),
+            Some(AddressKind::ExternalIP) => !instance.gaps.external_ips,
+            _ => true,
+        };
+        let has =
+            |entry: &NodeAddress| entry.ip().map_or(names.contains(entry.address.as_str()), |ip| ips.contains(&ip));
+        let since = |address: &str| self.absent_since.get(address).copied().unwrap_or_else(Instant::now);
+        let lacking = node.addresses.iter().filter(|entry| !has(entry) && knows(entry));
+        self.absent_since = lacking.map(|entry| (entry.address.as_str().into(), since(&entry.address))).collect();
+    }
+
+    pub fn absences(&self) -> Vec<Absence<'_>> {
+        let Some(found) = &self.last_found else { return Vec::new() };
+        let absences = self.absent_since.iter().map(|(address, since)| Absence {
+            address,
+            lasted: found.asked_at - *since,
+            disputed: address.parse().is_ok_and(|ip| found.facts.disputed.contains(&ip)),
+        });
+        absences.collect()
+    }
+}

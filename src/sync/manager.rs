@@ -1,0 +1,318 @@
+//! Gathering due reads into batches, and running them.
+//!
+//! Nobody waits for the cloud: [`SyncManager::next`] yields each answer as it comes. A Node has at most
+//! one lookup in flight, and asking for a read always leads to one that starts after the asking.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::FutureExt;
+use nodeaddr_core::{Answers, Calls, CloudError, ErrorKind, Facts, Lookup, Query, Resolver};
+use tokio::{
+    runtime::Handle,
+    sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
+
+use super::schedule::{Due, Lane, Schedule};
+use crate::decide::{node::Uid, policy::Periods};
+
+const LANES: [Lane; 3] = [Lane::Urgent, Lane::Background, Lane::Trickle];
+const TRICKLE_BATCH: usize = 16;
+
+impl Lane {
+    /// How long a read waits for company.
+    fn gathering(self) -> Duration {
+        Duration::from_millis(if self == Self::Urgent { 10 } else { 100 })
+    }
+
+    /// The least time between two batches. The trickle goes on sooner, once its last batch is done.
+    fn spacing(self) -> Duration {
+        match self {
+            Self::Urgent => Duration::from_millis(100),
+            Self::Background => Duration::from_millis(250),
+            Self::Trickle => Duration::from_secs(10),
+        }
+    }
+}
+
+pub struct Answer {
+    pub uid: Uid,
+    pub lookup: Lookup,
+    pub facts: Facts,
+    pub asked_at: Instant,
+    /// The resolver had to look at the instance itself, which a routine refresh does not promise.
+    pub direct: bool,
+}
+
+enum Message {
+    Answer(u64, Lookup, Facts),
+    /// The resolver has returned from the batch with these tickets.
+    Done(Lane, Range<u64>),
+}
+
+struct Flight {
+    uid: Uid,
+    direct: bool,
+    asked_at: Instant,
+    jitter: f64,
+}
+
+struct Queue {
+    /// The reads that are due at some time, of Nodes with no lookup in flight.
+    waiting: BTreeSet<(Instant, Uid)>,
+    closed_until: Instant,
+}
+
+pub struct SyncManager {
+    resolver: Arc<dyn Resolver>,
+    calls: Calls,
+    periods: Periods,
+    schedules: BTreeMap<Uid, Box<Schedule>>,
+    /// By lane.
+    queues: [Queue; 3],
+    flights: BTreeMap<u64, Flight>,
+    next_ticket: u64,
+    next_refresh: Instant,
+    sender: UnboundedSender<Message>,
+    receiver: UnboundedReceiver<Message>,
+    /// Dropping the manager ends its lookups.
+    tasks: JoinSet<()>,
+    runtime: Handle,
+}
+
+impl SyncManager {
+    /// Lookups run on `runtime`.
+    pub fn new(resolver: Arc<dyn Resolver>, calls: Calls, periods: Periods, runtime: Handle) -> Self {
+        let (sender, receiver) = unbounded_channel();
+        let now = Instant::now();
+        Self {
+            resolver,
+            calls,
+            periods,
+            schedules: BTreeMap::new(),
+            queues: LANES.map(|_| Queue { waiting: BTreeSet::new(), closed_until: now }),
+            flights: BTreeMap::new(),
+            next_ticket: 0,
+            next_refresh: now + periods.refresh,
+            sender,
+            receiver,
+            tasks: JoinSet::new(),
+            runtime,
+        }
+    }
+
+    /// The instance that a providerID names.
+    pub fn instance_id(&self, provider_id: &str) -> Option<String> {
+        self.resolver.instance_id(provider_id)
+    }
+
+    /// Says what to ask about a Node, and whether to poll it. Repeating it costs no call.
+    pub fn want(&mut self, uid: &Uid, query: Query, poll: bool) {
+        let first_poll = poll.then_some(self.periods.monitor);
+        let Some(schedule) = self.schedules.get_mut(uid) else {
+            let schedule = Schedule::new(query, first_poll);
+            let due = Due::exactly(schedule.first_lane(), Instant::now());
+            self.schedules.insert(uid.clone(), Box::new(schedule));
+            return self.set_due(uid, Some(due));
+        };
+        schedule.query = query;
+        if poll != schedule.poll.is_some() {
+            schedule.poll = first_poll;
+            if poll {
+                self.read_after(uid, Duration::ZERO);
+            }
+        }
+    }
+
+    pub fn forget(&mut self, uid: &Uid) {
+        self.set_due(uid, None);
+        self.schedules.remove(uid);
+    }
+
+    /// Asks again, ahead of routine reads.
+    pub fn read_now(&mut self, uid: &Uid) {
+        self.read_out_of_turn(uid, Lane::Urgent, Duration::ZERO);
+    }
+
+    pub fn read_after(&mut self, uid: &Uid, delay: Duration) {
+        self.read_out_of_turn(uid, Lane::Background, delay);
+    }
+
+    /// Asks again at once, and throws away the answer that is on its way.
+    pub fn start_over(&mut self, uid: &Uid) {
+        if let Some(schedule) = self.schedules.get_mut(uid) {
+            schedule.outdated = schedule.flight.is_some();
+        }
+        self.read_now(uid);
+    }
+
+    /// Whether an answer will come soon without being asked for again.
+    pub fn is_reading(&self, uid: &str) -> bool {
+        let is_asked_for = |due: Due| due.lane == Lane::Urgent;
+        self.schedules.get(uid).is_some_and(|it| it.flight.is_some() || it.due.is_some_and(is_asked_for))
+    }
+
+    /// Runs lookups until an answer comes. Cancel-safe.
+    pub async fn next(&mut self) -> Answer {
+        loop {
+            let wake = self.dispatch_due();
+            let message = tokio::select! {
+                biased;
+                Some(message) = self.receiver.recv() => message,
+                () = sleep_until(wake) => continue,
+            };
+            match message {
+                Message::Answer(ticket, lookup, facts) => {
+                    if let Some(answer) = self.accept(ticket, lookup, facts) {
+                        return answer;
+                    }
+                }
+                Message::Done(lane, tickets) => self.close_batch(lane, tickets),
+            }
+        }
+    }
+
+    fn close_batch(&mut self, lane: Lane, tickets: Range<u64>) {
+        while self.tasks.try_join_next().is_some() {}
+        if lane == Lane::Trickle {
+            self.queues[lane as usize].closed_until = Instant::now();
+        }
+        for (ticket, _) in self.flights.range(tickets) {
+            let silence = CloudError::new(ErrorKind::BadReply, "the lookup ended without an answer");
+            let _ = self.sender.send(Message::Answer(*ticket, Lookup::Unknown(silence), Facts::default()));
+        }
+    }
+
+    fn read_out_of_turn(&mut self, uid: &Uid, lane: Lane, delay: Duration) {
+        if let Some(due) = self.schedules.get_mut(uid).and_then(|schedule| schedule.out_of_turn(lane, delay)) {
+            self.set_due(uid, Some(due));
+        }
+    }
+
+    fn set_due(&mut self, uid: &Uid, due: Option<Due>) {
+        let Some(schedule) = self.schedules.get_mut(uid) else { return };
+        if let Some(old) = std::mem::replace(&mut schedule.due, due) {
+            self.queues[old.lane as usize].waiting.remove(&(old.at, uid.clone()));
+        }
+        if let Some(due) = due
+            && schedule.flight.is_none()
+        {
+            self.queues[due.lane as usize].waiting.insert((due.at, uid.clone()));
+        }
+    }
+
+    /// When the lane's next batch leaves.
+    fn departure(&self, lane: Lane) -> Option<Instant> {
+        let queue = &self.queues[lane as usize];
+        let (first, _) = queue.waiting.first()?;
+        Some((*first + lane.gathering()).max(queue.closed_until))
+    }
+
+    /// Sends the batches that are due, and says when the next one is.
+    fn dispatch_due(&mut self) -> Instant {
+        let now = Instant::now();
+        if self.next_refresh <= now {
+            self.next_refresh = now + self.periods.refresh;
+            self.refresh(now);
+        }
+        for lane in LANES {
+            if self.departure(lane).is_none_or(|at| at > now) {
+                continue;
+            }
+            // While calls queue for the rate limit, waiting makes the batch larger and no later.
+            let backlog = if lane == Lane::Urgent { self.calls.backlog() } else { Duration::ZERO };
+            if backlog.is_zero() {
+                self.dispatch(lane, self.ready_in(lane, now));
+            } else {
+                self.queues[lane as usize].closed_until = now + backlog;
+            }
+        }
+        LANES.into_iter().filter_map(|lane| self.departure(lane)).fold(self.next_refresh, Instant::min)
+    }
+
+    fn ready_in(&self, lane: Lane, now: Instant) -> Vec<Uid> {
+        let may_leave =
+            |uid: &&Uid| self.schedules.get(*uid).and_then(|it| it.due).is_some_and(|due| due.earliest <= now);
+        let waiting = self.queues[lane as usize].waiting.iter().map(|(_, uid)| uid);
+        let most = if lane == Lane::Trickle { TRICKLE_BATCH } else { usize::MAX };
+        waiting.filter(may_leave).take(most).cloned().collect()
+    }
+
+    fn refresh(&mut self, now: Instant) {
+        let (mut batch, mut gone) = (Vec::new(), Vec::new());
+        for (uid, schedule) in self.schedules.iter().filter(|(_, schedule)| schedule.flight.is_none()) {
+            // A read that is owed already keeps its place.
+            let is_owed = schedule.due.is_some_and(|due| due.lane == Lane::Urgent || due.at <= now);
+            match schedule.refresh_lane {
+                Some(Lane::Background) => batch.push(uid.clone()),
+                Some(Lane::Trickle) if !is_owed => gone.push(uid.clone()),
+                _ => {}
+            }
+        }
+        self.dispatch(Lane::Background, batch);
+        for uid in &gone {
+            self.set_due(uid, Some(Due::exactly(Lane::Trickle, now)));
+        }
+    }
+
+    fn dispatch(&mut self, lane: Lane, uids: Vec<Uid>) {
+        if uids.is_empty() {
+            return;
+        }
+        let asked_at = Instant::now();
+        let jitter = 0.5 + fastrand::f64() / 2.0;
+        let first_ticket = self.next_ticket;
+        let mut queries = Vec::with_capacity(uids.len());
+        for uid in uids {
+            let Some(schedule) = self.schedules.get_mut(&uid) else { continue };
+            let direct = schedule.due.is_some() || schedule.poll.is_some() || !schedule.query.initialized;
+            schedule.flight = Some(self.next_ticket);
+            queries.push(Query { ticket: self.next_ticket, routine: !direct, ..schedule.query.clone() });
+            self.set_due(&uid, None);
+            self.flights.insert(self.next_ticket, Flight { uid, direct, asked_at, jitter });
+            self.next_ticket += 1;
+        }
+        self.queues[lane as usize].closed_until = asked_at + lane.spacing();
+
+        let calls = if lane == Lane::Urgent { self.calls.urgent() } else { self.calls.clone() };
+        let resolver = self.resolver.clone();
+        let sender = self.sender.clone();
+        let done = Message::Done(lane, first_ticket..self.next_ticket);
+        let lookup = async move {
+            let answering = sender.clone();
+            let answers = Answers::with_facts(move |ticket, lookup, facts| {
+                drop(answering.send(Message::Answer(ticket, lookup, facts)))
+            });
+            // Even after a panic, each query must be released for another try.
+            let _ = AssertUnwindSafe(resolver.lookup(&queries, &calls, &answers)).catch_unwind().await;
+            let _ = sender.send(done);
+        };
+        self.tasks.spawn_on(lookup, &self.runtime);
+    }
+
+    fn accept(&mut self, ticket: u64, lookup: Lookup, facts: Facts) -> Option<Answer> {
+        let Flight { uid, direct, asked_at, jitter } = self.flights.remove(&ticket)?;
+        // A Node that was forgotten and wanted again since has an answer of its own coming.
+        let schedule = self.schedules.get_mut(&uid).filter(|schedule| schedule.flight == Some(ticket))?;
+        schedule.flight = None;
+        let outdated = std::mem::take(&mut schedule.outdated);
+        let next = schedule.answered(&lookup, jitter, self.periods);
+        let asked_for = schedule.due.map(|due| schedule.after_rest(due));
+        self.set_due(&uid, asked_for.or(next));
+        (!outdated).then_some(Answer { uid, lookup, facts, asked_at, direct })
+    }
+}
+
+impl Drop for SyncManager {
+    /// What a resolver has started on the side, such as a label's fetch, ends here too.
+    fn drop(&mut self) {
+        self.calls.close();
+    }
+}
