@@ -66,9 +66,11 @@ async fn a_standby_is_ready_and_idle_and_takes_over_on_sigterm() -> Result<()> {
     pair.someone_writes().await?;
     lab.metric_is(leader, "nodeaddr_leader", 1).await?;
     standby.get("/healthz").await?;
-    for idle in ["nodeaddr_leader", "nodeaddr_cloud_requests_total", "nodeaddr_nodes"] {
+    for idle in ["nodeaddr_leader", "nodeaddr_nodes"] {
         assert_eq!(standby.metric(idle).await?, 0.0, "{idle}");
     }
+    lab.metric_rises(leader, "nodeaddr_cloud_requests_total").await?;
+    assert_eq!(standby.samples("nodeaddr_cloud_requests_total").await?, [0.0; 0]);
 
     leader.signal(Signal::TERM)?;
     assert!(leader.exited().await?.success());

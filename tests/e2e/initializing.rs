@@ -37,6 +37,9 @@ async fn a_node_gets_everything_before_it_loses_its_taint(kind: Kind) -> Result<
     let status = node.status.as_ref().context("no status")?;
     assert_eq!((&status.conditions, &status.images), (&registered.conditions, &registered.images));
 
+    // The audit log can trail the replies.
+    lab.until("two writes in the audit log", async || controller.node_writes()?.get(1).cloned().context("not yet"))
+        .await?;
     assert_eq!(controller.node_writes()?.len(), 2);
     assert!(controller.api_calls()?.iter().all(|call| call.status != 403), "the chart's RBAC lacks a right");
     for histogram in ["cloud_provider_taint_removal", "initial_node_sync"] {
@@ -65,6 +68,7 @@ async fn addresses_and_the_instance_type_follow_the_cloud(kind: Kind) -> Result<
 
     let event = lab.event(&old.name, "PrimaryIPChanged").await?;
     assert_mentions(event.note.unwrap_or_default(), &[&old.primary_ip(), &new.primary_ip()]);
+    assert_mentions(lab.event(&old.name, "ExternalIPChanged").await?.note.unwrap_or_default(), &[&old.public_ips()[0]]);
     lab.metric_is(&controller, "nodeaddr_primary_ip_changes_total", 1).await
 }
 
@@ -74,6 +78,8 @@ async fn a_heartbeat_causes_no_write_and_no_cloud_call() -> Result<()> {
     let instance = lab.join("a").await?;
     let controller = lab.quick().arg(NO_REFRESH).spawn().await?;
     lab.event(&instance.name, "Initialized").await?;
+    lab.until("two writes in the audit log", async || controller.node_writes()?.get(1).cloned().context("not yet"))
+        .await?;
     let (calls, writes) = (lab.cloud.calls(), controller.node_writes()?.len());
 
     for beat in 1..=10 {
@@ -226,11 +232,14 @@ async fn writes_slow_down_while_the_api_server_says_429() -> Result<()> {
     })
     .await?;
 
-    let controller = lab.quick().spawn().await?;
+    // The server asks for ever longer pauses while it refuses, so only a few may collide.
+    let controller = lab.quick().arg("--concurrent-node-syncs=4").spawn().await?;
     lab.all_initialized().await?;
     let writes = controller.node_writes()?;
     let refused: Vec<_> = writes.iter().filter(|write| write.status == 429).collect();
     assert!(!refused.is_empty(), "no write was refused");
+    // No layer beneath retries by itself, so the controller has seen each refusal.
+    lab.metric_is(&controller, r#"nodeaddr_node_writes_total{outcome="error"}"#, refused.len()).await?;
     // A slow machine can only widen the gaps, and the API server asks for at least a second.
     for refusal in refused {
         let later = writes.iter().filter(|write| write.name == refusal.name && write.received > refusal.received);

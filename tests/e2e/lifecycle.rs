@@ -2,6 +2,7 @@
 
 use nodeaddr_lab::cloud::Power;
 
+use crate::policies::{Denied, deny};
 use crate::support::*;
 
 on_every_cloud!(
@@ -11,6 +12,7 @@ on_every_cloud!(
     credentials_that_see_nothing_delete_nothing,
     credentials_of_another_account_delete_nothing,
     errors_delete_nothing,
+    a_list_that_is_cut_short_deletes_nothing,
     a_zone_that_is_down_deletes_nothing,
     nodes_that_are_not_provably_dead_are_kept,
     a_node_that_changes_after_the_verdict_is_kept,
@@ -79,6 +81,7 @@ async fn a_dead_node_is_deleted(kind: Kind) -> Result<()> {
     lab.cloud.terminate(&others[0].id);
     lab.cloud.delete(&others[1].id);
     lab.metric_is(controller, "nodeaddr_ready_nodes_without_instance", 2).await?;
+    assert_mentions(lab.problem(&others[1].name, "InstanceGone").await?, &["Ready"]);
     cluster.assert_nothing_is_deleted().await?;
 
     cluster.lose_kubelets().await?;
@@ -108,6 +111,7 @@ async fn credentials_that_see_nothing_delete_nothing(kind: Kind) -> Result<()> {
     cluster.lab.cloud.set(|settings| settings.blind = true);
     cluster.withheld("no_control_read", 3).await?;
     cluster.lab.event(&cluster.others[0].name, "DeletionWithheld").await?;
+    assert_mentions(cluster.lab.problem(&cluster.others[0].name, "DeletionWithheld").await?, &["credentials"]);
     cluster.assert_nothing_is_deleted().await
 }
 
@@ -129,22 +133,32 @@ async fn credentials_of_another_account_delete_nothing(kind: Kind) -> Result<()>
     cluster.assert_nothing_is_deleted().await
 }
 
+/// The errors hit one Node only, so nothing but their kind keeps it. It goes as soon as they end.
 async fn errors_delete_nothing(kind: Kind) -> Result<()> {
-    let rules = [
-        Fault::Status(401).on(reads(kind)),
-        Fault::Status(403).on(reads(kind)),
-        Fault::Proxy(404).on(reads(kind)),
-        Fault::Throttle.on(reads(kind)).containing(kind.pick("InstanceId.2=", "marker=", "pageToken=")),
-    ];
-    let runs = rules.map(async |rule| {
-        let cluster = Cluster::start(kind, 20, &[]).await?;
-        cluster.lab.cloud.set(|settings| settings.page_size = 11);
-        let fault = cluster.lab.cloud.inject(rule.clone());
+    let runs = [Fault::Status(401), Fault::Status(403), Fault::Status(500), Fault::Proxy(404)].map(async |fault| {
+        let cluster = Cluster::start(kind, 1, &[]).await?;
+        let (lab, victim) = (&cluster.lab, &cluster.others[0]);
+        let its_reads =
+            fault.clone().on(reads(kind)).containing(if kind == Kind::Gce { &victim.name } else { &victim.id });
+        let errors = lab.cloud.inject(its_reads);
+        lab.cloud.delete(&victim.id);
         cluster.lose_kubelets().await?;
-        fault.struck(2).await.with_context(|| format!("{rule:?}"))?;
-        cluster.assert_nothing_is_deleted().await
+        errors.struck(6).await.with_context(|| format!("{fault:?}"))?;
+        cluster.assert_nothing_is_deleted().await?;
+        errors.clear();
+        lab.deleted(&victim.name).await
     });
     futures::future::try_join_all(runs).await.map(drop)
+}
+
+async fn a_list_that_is_cut_short_deletes_nothing(kind: Kind) -> Result<()> {
+    let cluster = Cluster::start(kind, 20, &[]).await?;
+    cluster.lab.cloud.set(|settings| settings.page_size = 11);
+    let later_pages = kind.pick("InstanceId.2=", "marker=", "pageToken=");
+    let fault = cluster.lab.cloud.inject(Fault::Throttle.on(reads(kind)).containing(later_pages));
+    cluster.lose_kubelets().await?;
+    fault.struck(2).await?;
+    cluster.assert_nothing_is_deleted().await
 }
 
 /// An impaired EC2 zone, a Nova cell that is left out of lists, and a GCE partial result.
@@ -192,16 +206,17 @@ async fn nodes_that_are_not_provably_dead_are_kept(kind: Kind) -> Result<()> {
     ];
     lab.nodes.register_all(specs.map(NodeSpec::not_ready)).await?;
     cluster.withheld("opted_out", 1).await?;
-    // A GCE providerID names its project, so there the stranger is out of scope.
-    cluster.withheld("orphan", kind.pick(2, 2, 1)).await?;
+    // The name that matches nothing is one. A GCE providerID names its project, so there the stranger is not.
+    cluster.withheld("orphan", kind.pick(3, 3, 2)).await?;
     cluster.assert_nothing_is_deleted().await?;
 
     // Orphans go only on request.
     cluster.controller = cluster.lab.quick().arg("--delete-orphaned-nodes").spawn().await?;
     let lab = &cluster.lab;
     lab.deleted(&unseen.name).await?;
-    lab.metric_is(&cluster.controller, "nodeaddr_node_deletions_total", kind.pick(2, 2, 1)).await?;
-    assert_eq!(lab.nodes.list().await?.len(), kind.pick(6, 6, 7));
+    lab.deleted(&lab.name("no-match")).await?;
+    lab.metric_is(&cluster.controller, "nodeaddr_node_deletions_total", kind.pick(3, 3, 2)).await?;
+    assert_eq!(lab.nodes.list().await?.len(), kind.pick(5, 5, 6));
     Ok(())
 }
 
@@ -241,6 +256,37 @@ async fn deletions_on_not_found_stop_at_the_limit() -> Result<()> {
     cluster.lab.metric_is(&cluster.controller, "nodeaddr_node_deletions_total", 2).await?;
     cluster.withheld("limit", 3).await?;
     assert_eq!(cluster.lab.nodes.list().await?.len(), 4);
+    Ok(())
+}
+
+#[tokio::test]
+async fn deletions_that_a_policy_denies_do_not_use_up_the_limit() -> Result<()> {
+    let cluster = Cluster::start(Kind::Gce, 11, &[]).await?;
+    let Cluster { lab, others, .. } = &cluster;
+    let (last, protected) = others.split_last().context("no Nodes")?;
+    let protected: Vec<_> = protected.iter().map(|instance| instance.name.as_str()).collect();
+    deny(lab, &protected, Denied::Deletion).await?;
+    others[..10].iter().for_each(|instance| lab.cloud.delete(&instance.id));
+    cluster.lose_kubelets().await?;
+    lab.metric_rises(&cluster.controller, r#"nodeaddr_node_writes_total{kind="delete",outcome="error"}"#).await?;
+
+    lab.cloud.delete(&last.id);
+    lab.deleted(&last.name).await?;
+    cluster.withheld("refused", 10).await?;
+    assert_mentions(lab.problem(protected[0], "DeletionWithheld").await?, &["refuses"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn fewer_than_five_misses_in_a_row_delete_nothing() -> Result<()> {
+    // With this, nothing is read but what the test and the deletion ask for.
+    let cluster = Cluster::start(Kind::Gce, 1, &[NO_REFRESH, "--node-monitor-period=2s"]).await?;
+    let (lab, victim) = (&cluster.lab, &cluster.others[0]);
+    lab.cloud.delete(&victim.id);
+    let misses = lab.cloud.inject(Fault::Late(Duration::ZERO).on("instances.get").containing(&victim.name));
+    cluster.lose_kubelets().await?;
+    lab.deleted(&victim.name).await?;
+    assert!(misses.hits() >= 5, "{} reads decided it", misses.hits());
     Ok(())
 }
 

@@ -75,6 +75,52 @@ async fn a_repaired_credentials_file_is_picked_up() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn the_extra_config_is_read_after_the_cloud_config_and_reloaded_like_it() -> Result<()> {
+    let lab = lab(Kind::Aws).await?;
+    let instance = lab.join("a").await?;
+    let extra = lab.dir.write("extra.conf", DUAL_STACK)?;
+    let flag = format!("--extra-config={}", extra.display());
+    let controller = lab.quick().arg(&flag).spawn().await?;
+    let (ipv4, ipv6) = (instance.primary_ip(), instance.interfaces[0].ipv6[0].to_string());
+    lab.internal_ips_become(&instance.name, &[&ipv4, &ipv6]).await?;
+    std::fs::write(&extra, "")?;
+    lab.internal_ips_become(&instance.name, &[&ipv4]).await?;
+    drop(controller);
+
+    for (text, cause) in [
+        ("\n[NodeAddresses]\nip-familes = ipv4", "--extra-config, line 3"),
+        (
+            "[ServiceOverride \"1\"]\nURL = http://127.0.0.1:1",
+            "--extra-config, line 1: [ServiceOverride] cannot stand here",
+        ),
+        ("exclude-cidr = 10.0.0.0/8", "--extra-config, line 1"),
+    ] {
+        std::fs::write(&extra, text)?;
+        let refused = lab.quick().arg(&flag).run(&[]).await?;
+        assert_eq!(refused.code, 1, "{refused}");
+        assert_mentions(refused, &[cause]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_read_to_its_end_stops_only_the_reload() -> Result<()> {
+    let lab = lab(Kind::OpenStack).await?;
+    let instance = lab.join("a").await?;
+    let controller = lab.replica().spawn().await?;
+    lab.follows(&instance).await?;
+
+    // A pipe that stays open stands for a volume that hangs. Opening it returns once nodeaddr has opened it too.
+    let pipe = lab.dir.path().join("hangs.pem");
+    nodeaddr_lab::tools::run(std::process::Command::new("mkfifo").arg(&pipe))?;
+    controller.replace_config(&format!("{}\n[Global]\nca-file = {}\n", lab.cloud.access().config, pipe.display()))?;
+    let _writer = lab
+        .until("the read to begin", async || Ok(tokio::net::unix::pipe::OpenOptions::new().open_sender(&pipe)?))
+        .await?;
+    lab.follows(&lab.cloud.renumber(&instance.id)).await.map(drop)
+}
+
 /// Eight initialized Nodes with two interfaces each.
 async fn two_homed_cluster(lab: &Lab) -> Result<(Vec<Instance>, Controller)> {
     let instances: Vec<_> =
@@ -114,6 +160,48 @@ async fn one_wrong_line_does_not_renumber_the_cluster() -> Result<()> {
     for instance in &instances {
         lab.internal_ips_become(&instance.name, &[&second_ip(instance), &instance.primary_ip()]).await?;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn held_moves_stay_held_while_the_cloud_says_not_found() -> Result<()> {
+    let lab = lab(Kind::Aws).await?;
+    let (instances, first) = two_homed_cluster(&lab).await?;
+    drop(first);
+    let history = History::record(&lab).await?;
+    let controller = lab.quick().config(PREFER_SECOND_INTERFACE).spawn().await?;
+    lab.event(&instances[0].name, "PrimaryIPMoveHeld").await?;
+
+    lab.cloud.set(|settings| settings.blind = true);
+    lab.metric_is(&controller, r#"nodeaddr_nodes{state="gone"}"#, 8).await?;
+    lab.cloud.set(|settings| settings.blind = false);
+    lab.metric_is(&controller, r#"nodeaddr_nodes{state="blocked"}"#, 8).await?;
+    for instance in &instances {
+        lab.nodes.set_ready(&instance.name, false).await?;
+        assert_mentions(lab.problem(&instance.name, "PrimaryIPMoveHeld").await?, &["address-sort-order"]);
+    }
+    lab.more_reads(4).await?;
+    for instance in &instances {
+        let primaries = history.changes(&lab, &instance.name, |node| node.internal_ips()[0].clone()).await?;
+        assert_eq!(primaries, [instance.primary_ip()]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_move_limit_guards_a_single_node_and_can_be_raised() -> Result<()> {
+    let lab = lab(Kind::Gce).await?;
+    let instance = lab.cloud.attach_interface(&lab.join("a").await?.id);
+    let strict = lab.quick().arg("--primary-ip-move-limit=0").spawn().await?;
+    lab.follows(&instance).await?;
+    strict.replace_config(&(lab.cloud.access().config + PREFER_SECOND_INTERFACE))?;
+    assert_mentions(lab.problem(&instance.name, "PrimaryIPMoveHeld").await?, &["--primary-ip-move-limit=0"]);
+    lab.follows(&instance).await?;
+    drop(strict);
+
+    let _lenient = lab.quick().config(PREFER_SECOND_INTERFACE).arg("--primary-ip-move-limit=1").spawn().await?;
+    let moved = lab.internal_ips_become(&instance.name, &[&second_ip(&instance), &instance.primary_ip()]).await?;
+    assert_eq!(moved.problem(), None);
     Ok(())
 }
 

@@ -176,8 +176,15 @@ impl Controller {
     }
 
     /// The sum of the series that match a selector such as `nodeaddr_nodes{state="synced"}`.
-    /// It is zero if there are none.
+    /// It is an error if there are none, or a misspelled name would pass for a zero.
     pub async fn metric(&self, selector: &str) -> Result<f64> {
+        let samples = self.samples(selector).await?;
+        ensure!(!samples.is_empty(), "there is no series {selector}");
+        Ok(samples.iter().sum())
+    }
+
+    /// The value of each series that matches.
+    pub async fn samples(&self, selector: &str) -> Result<Vec<f64>> {
         let (name, labels) = split_series(selector);
         let exposition = self.get("/metrics").await?;
         let samples = exposition.lines().filter_map(|line| line.rsplit_once(' '));
@@ -185,7 +192,7 @@ impl Controller {
             let (actual_name, actual_labels) = split_series(series);
             actual_name == name && labels.iter().all(|label| actual_labels.contains(label))
         });
-        matching.map(|(_, value)| Ok(value.parse::<f64>()?)).sum()
+        matching.map(|(_, value)| Ok(value.parse()?)).collect()
     }
 
     /// Its requests to the API server. It must run under a service account.
