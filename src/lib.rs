@@ -9,6 +9,8 @@ mod config;
 mod controllers;
 mod decide;
 mod inventory;
+#[cfg(test)]
+mod simulation;
 mod sync;
 mod telemetry;
 

@@ -1,0 +1,238 @@
+//! The model API server. A write that has been sent lands whatever becomes of its sender.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{
+    StreamExt,
+    stream::{self, LocalBoxStream},
+};
+use tokio::{
+    sync::mpsc::unbounded_channel,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    events::{later, rivals_write},
+    promises,
+    story::WriteFault,
+    world::{Shared, World, lasts, number, seconds},
+};
+use crate::{
+    cluster::{
+        api::{ApiServer, NodeEvent, WatchEvent},
+        error::Error,
+        intents::Record,
+    },
+    decide::{
+        node::{Condition, Node},
+        patch::{ConditionChange, NodePatch},
+        words::listed,
+    },
+};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+const RETRY_AFTER: Duration = Duration::from_secs(4);
+
+pub struct ModelCluster(pub Shared);
+
+fn pick_fault(world: &mut World, machine: Option<usize>) -> Option<WriteFault> {
+    use WriteFault::*;
+    let always = machine.and_then(|machine| world.faults.always.get(&machine).copied());
+    always.or_else(|| {
+        let kinds = [Conflict, Refuse, Throttle, Hang, LoseReply];
+        kinds.into_iter().find(|fault| lasts(&world.faults.write, *fault).is_some() && world.random.u8(..4) > 0)
+    })
+}
+
+impl ModelCluster {
+    /// `machine` is the one whose Node is written, if any is.
+    async fn write<T: Send + 'static>(
+        &self,
+        machine: Option<usize>,
+        land: impl FnOnce(&mut World) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (fault, latency) = {
+            let mut world = self.0.lock();
+            world.writes += 1;
+            machine.inspect(|machine| promises::before_any_write(&mut world, *machine));
+            (pick_fault(&mut world, machine), world.latency())
+        };
+        let shared = self.0.clone();
+        let landing = tokio::spawn(async move {
+            sleep(latency).await;
+            let mut world = shared.lock();
+            if let (Some(WriteFault::Conflict), Some(machine)) = (fault, machine) {
+                // A heartbeat gets in first.
+                world.change_node(machine, |_| ());
+            }
+            let result = match fault {
+                Some(WriteFault::Refuse) => Err(Error::Refused("denied by a policy".into())),
+                Some(WriteFault::Throttle) => Err(Error::Throttled(RETRY_AFTER)),
+                Some(WriteFault::Hang) => Err(Error::Timeout),
+                _ => land(&mut world),
+            };
+            world.note(|| format!("  lands with {fault:?}: {:?}", result.as_ref().err()));
+            world.count_call();
+            result
+        });
+        let result = landing.await.expect("the model does not panic");
+        if matches!(fault, Some(WriteFault::Hang | WriteFault::LoseReply)) {
+            self.0.lock().keep_busy_until(Instant::now() + DEADLINE);
+            sleep(DEADLINE).await;
+            return Err(Error::Timeout);
+        }
+        sleep(latency / 4).await;
+        if let (Err(Error::Throttled(pause)), Some(machine)) = (&result, machine) {
+            self.0.lock().machines[machine].throttled_until = Instant::now() + *pause;
+        }
+        result
+    }
+
+    /// Changes a Node if it is still at `version`. Its rivals answer soon after.
+    async fn patch(
+        &self,
+        node: &Node,
+        version: &str,
+        change: impl FnOnce(&mut Node) + Send + 'static,
+    ) -> Result<String, Error> {
+        let (machine, version, shared) = (number(&node.name), version.to_owned(), self.0.clone());
+        let land = move |world: &mut World| {
+            expect_version(world, machine, &version)?;
+            if !world.faults.rivals.is_empty() {
+                later(&shared, Instant::now() + seconds(1) / 10, move |world| rivals_write(world, machine));
+            }
+            let version = world.change_node(machine, change).ok_or(Error::NotFound);
+            promises::note_movable(world);
+            version
+        };
+        self.write(Some(machine), land).await
+    }
+
+    /// Shows a write to the judge, unless it is bound to be refused as out of date.
+    fn judge(&self, node: &Node, version: &str, line: impl FnOnce() -> String, judge: impl FnOnce(&mut World, usize)) {
+        let mut world = self.0.lock();
+        world.note(|| format!("{}: {}", node.name, line()));
+        if expect_version(&world, number(&node.name), version).is_ok() {
+            judge(&mut world, number(&node.name));
+        }
+    }
+}
+
+fn expect_version(world: &World, machine: usize, version: &str) -> Result<(), Error> {
+    let node = world.machines[machine].node.as_ref().ok_or(Error::NotFound)?;
+    if node.resource_version == version { Ok(()) } else { Err(Error::Conflict) }
+}
+
+pub fn apply_status(node: &mut Node, patch: NodePatch) {
+    node.labels = node.labels.with(&patch.labels);
+    node.account = patch.account.or(node.account.take());
+    if let Some(list) = patch.addresses {
+        node.addresses = list;
+    }
+    if let Some(ips) = patch.displaced_ips {
+        node.displaced_ips = ips;
+    }
+    match patch.condition {
+        Some(ConditionChange::Set(problem)) => {
+            let condition = Condition { reason: problem.reason.to_string(), message: problem.message, since: None };
+            node.condition = Some(Box::new(condition));
+        }
+        Some(ConditionChange::Remove) => node.condition = None,
+        None => {}
+    }
+}
+
+pub fn apply_spec(node: &mut Node, patch: NodePatch) {
+    if let Some(taints) = patch.taints(node) {
+        node.taints = taints;
+    }
+    node.provider_id = node.provider_id.take().or(patch.provider_id);
+}
+
+#[async_trait(?Send)]
+impl ApiServer for ModelCluster {
+    fn watch_nodes(&self) -> LocalBoxStream<'static, WatchEvent> {
+        let (sender, receiver) = unbounded_channel();
+        let mut world = self.0.lock();
+        world.watch = Some(sender);
+        world.relist();
+        let next = async |mut receiver: tokio::sync::mpsc::UnboundedReceiver<(Instant, WatchEvent)>| {
+            let (arrives, event) = receiver.recv().await?;
+            sleep_until(arrives).await;
+            Some((event, receiver))
+        };
+        stream::unfold(receiver, next).chain(stream::pending()).boxed_local()
+    }
+
+    async fn patch_status(&self, node: &Node, patch: &NodePatch) -> Result<String, Error> {
+        let line = || {
+            format!(
+                "status {:?} {:?} {:?}",
+                patch.addresses.as_ref().map(listed),
+                patch.labels.first(),
+                patch.condition
+            )
+        };
+        self.judge(node, &node.resource_version, line, |world, machine| promises::before_status(world, machine, patch));
+        let patch = patch.clone();
+        self.patch(node, &node.resource_version, |node| apply_status(node, patch)).await
+    }
+
+    async fn patch_spec(&self, node: &Node, patch: &NodePatch, version: &str) -> Result<(), Error> {
+        let line = || format!("spec initialize={} shutdown={:?}", patch.initialize, patch.shutdown);
+        self.judge(node, version, line, |world, machine| promises::before_spec(world, machine, patch));
+        let patch = patch.clone();
+        self.patch(node, version, |node| apply_spec(node, patch)).await.map(drop)
+    }
+
+    async fn delete_node(&self, node: &Node) -> Result<(), Error> {
+        let (machine, version) = (number(&node.name), node.resource_version.clone());
+        self.judge(node, &version, || "delete".into(), promises::before_deletion);
+        let land = move |world: &mut World| {
+            expect_version(world, machine, &version)?;
+            world.delete_node(machine);
+            Ok(())
+        };
+        self.write(Some(machine), land).await
+    }
+
+    async fn create_event(&self, event: NodeEvent) -> Result<(), Error> {
+        let mut world = self.0.lock();
+        world.note(|| format!("{}: Event {}", event.node, event.reason));
+        world.writes += 1;
+        world.events.push((number(&event.node), event.reason));
+        Ok(())
+    }
+
+    async fn load_intents(&self) -> Result<Vec<Record>, Error> {
+        let latency = self.0.lock().latency();
+        sleep(latency).await;
+        Ok(self.0.lock().intents.values().cloned().collect())
+    }
+
+    async fn store_intent(&self, record: &Record) -> Result<(), Error> {
+        self.0.lock().note(|| format!("{}: store the intent for {}", record.intent.slot, record.intent.ip));
+        let record = record.clone();
+        let land = move |world: &mut World| {
+            world.intents.insert(record.intent.slot.clone(), record);
+            Ok(())
+        };
+        self.write(None, land).await
+    }
+
+    async fn remove_intent(&self, record: &Record) -> Result<(), Error> {
+        self.0.lock().note(|| format!("{}: remove the intent", record.intent.slot));
+        let slot = record.intent.slot.clone();
+        let land = move |world: &mut World| {
+            promises::before_intent_is_forgotten(world, number(&slot));
+            world.intents.remove(&slot);
+            Ok(())
+        };
+        self.write(None, land).await
+    }
+
+    async fn has_standby_elsewhere(&self) -> Result<bool, Error> {
+        Ok(false)
+    }
+}

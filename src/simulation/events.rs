@@ -1,0 +1,202 @@
+//! What each event of a story does to the world.
+
+use std::time::Duration;
+
+use nodeaddr_core::AddressKind;
+use tokio::time::{Instant, sleep_until};
+
+use super::{
+    story::{CloudFault, Event, MachineEvent, MachineSpec, RivalField, WatchFault},
+    world::{INSTANCE_TYPE, Ips, Life, Machine, Restart, Rival, Shared, World, lasts, name, seconds, uid},
+};
+use crate::{
+    cluster::{api::WatchEvent, error::Error},
+    decide::node::{Node, NodeAddress, UNINITIALIZED_TAINT, fixtures::taint},
+};
+
+/// How long Kubernetes takes to notice a silent kubelet.
+const NOTICE_SILENCE_AFTER: Duration = Duration::from_secs(10);
+const RELOAD: Restart = Restart { crash: false, down_for: Duration::ZERO };
+
+pub fn happen(shared: &Shared, event: Event) {
+    let mut world = shared.lock();
+    let now = Instant::now();
+    world.note(|| format!("{event:?}"));
+    let mut lasting = |count| {
+        world.keep_busy_until(now + seconds(count));
+        now + seconds(count)
+    };
+    let until = match event {
+        Event::Rival(.., count)
+        | Event::Cloud(_, count)
+        | Event::Swap(_, count)
+        | Event::Write(_, count)
+        | Event::Watch(_, count) => lasting(count),
+        _ => lasting(0),
+    };
+    match event {
+        Event::Join(spec) => join(&mut world, spec),
+        Event::Machine(machine, event) => {
+            let machine = machine % world.machines.len();
+            befall(shared, &mut world, machine, event);
+        }
+        Event::Reload(setting) => {
+            world.setting = setting;
+            world.restart(RELOAD);
+        }
+        Event::ReloadPool(configured) => {
+            world.pool_configured = configured;
+            world.restart(RELOAD);
+        }
+        Event::RenameNetwork(renamed) => {
+            if std::mem::replace(&mut world.renamed, renamed) != renamed {
+                world.renamed_at = Some(now);
+            }
+        }
+        Event::Rival(machine, field, _) => {
+            let machine = machine % world.machines.len();
+            world.faults.rivals.push(Rival { machine, field, until, writes: 0 });
+            rivals_write(&mut world, machine);
+        }
+        // Blindness that begins in a run of false misses would be a miss of any length, which is death.
+        Event::Cloud(CloudFault::AllNotFound, _) if world.machines.iter().any(|it| it.false_misses > 0) => {}
+        Event::Cloud(fault, _) => world.faults.cloud.push((fault, until)),
+        Event::Swap(fault, _) => world.faults.swap.push((fault, until)),
+        Event::Write(fault, _) => world.faults.write.push((fault, until)),
+        Event::Watch(fault, _) => {
+            world.faults.watch.push((fault, until));
+            match fault {
+                WatchFault::Lag => world.keep_busy_until(until + seconds(5)),
+                WatchFault::Silence => world.announce(WatchEvent::Failed(Error::Timeout)),
+                WatchFault::Expire => later(shared, until, World::relist),
+            }
+        }
+        Event::Stop { after_calls, crash, down_for } => {
+            world.stop_after = Some((after_calls, Restart { crash, down_for: seconds(down_for) }));
+        }
+    }
+    super::promises::note_movable(&mut world);
+}
+
+pub fn later(shared: &Shared, at: Instant, act: impl FnOnce(&mut World) + Send + 'static) {
+    let shared = shared.clone();
+    tokio::spawn(async move {
+        sleep_until(at).await;
+        act(&mut shared.lock());
+    });
+}
+
+fn join(world: &mut World, spec: MachineSpec) {
+    let (machine, now) = (world.machines.len(), Instant::now());
+    let ips = Ips {
+        first: world.fresh_ip([10, 0]),
+        second: spec.two_interfaces.then(|| world.fresh_ip([10, 1])),
+        public: spec.public.then(|| world.fresh_ip([198, 18])),
+    };
+    let node = Node {
+        name: name(machine),
+        uid: uid(machine),
+        provider_id: (!spec.by_name).then(|| format!("model:///{}", name(machine))),
+        taints: vec![taint(UNINITIALIZED_TAINT)],
+        ready: true,
+        kubelet_reports: true,
+        ..Node::default()
+    };
+    world.machines.push(Machine {
+        spec,
+        life: Life::Running,
+        ips,
+        former_ips: ips,
+        ips_changed_at: now,
+        size: 1,
+        node: Some(node),
+        disturbed_at: now,
+        silent_until: now,
+        misreported_since: None,
+        false_misses: 0,
+        deleting_address: false,
+        owed_address: false,
+        may_keep_second: false,
+        throttled_until: now,
+    });
+    world.change_node(machine, |_| ());
+}
+
+fn befall(shared: &Shared, world: &mut World, machine: usize, event: MachineEvent) {
+    if !world.machines[machine].is_alive() && event != MachineEvent::Leave {
+        return;
+    }
+    let now = Instant::now();
+    let (internal_ip, public_ip) = (world.fresh_ip([10, 0]), world.fresh_ip([198, 18]));
+    let is_being_swapped = world.intents.contains_key(&name(machine));
+    let it = &mut world.machines[machine];
+    it.disturbed_at = now;
+    let mut kubelet_changes_at = None;
+    match event {
+        MachineEvent::Reboot => drop(world.change_node(machine, |node| node.boot_id = Some(internal_ip.to_string()))),
+        MachineEvent::Renumber => {
+            it.change_ips(|ips| ips.first = internal_ip);
+            it.may_keep_second = true;
+        }
+        MachineEvent::TogglePublicIp if is_being_swapped || it.deleting_address => {}
+        MachineEvent::TogglePublicIp => it.change_ips(|ips| ips.public = ips.public.is_none().then_some(public_ip)),
+        MachineEvent::Resize => it.size += 1,
+        MachineEvent::Flap(count) => {
+            it.silent_until = it.silent_until.max(now + seconds(count));
+            kubelet_changes_at = Some(it.silent_until);
+            update_readiness(world, machine);
+        }
+        MachineEvent::PowerOn => {
+            it.life = Life::Running;
+            kubelet_changes_at = Some(now + seconds(1));
+        }
+        MachineEvent::PowerOff | MachineEvent::Terminate | MachineEvent::Vanish => {
+            it.life = match event {
+                MachineEvent::PowerOff => Life::Off,
+                MachineEvent::Terminate => Life::Terminated,
+                _ => Life::Vanished,
+            };
+            if !it.is_alive() {
+                it.change_ips(|ips| ips.public = None);
+            }
+            kubelet_changes_at = Some(now + NOTICE_SILENCE_AFTER);
+        }
+        MachineEvent::Leave => world.delete_node(machine),
+    }
+    if let Some(at) = kubelet_changes_at {
+        world.keep_busy_until(at);
+        later(shared, at, move |world| update_readiness(world, machine));
+    }
+}
+
+fn update_readiness(world: &mut World, machine: usize) {
+    let it = &mut world.machines[machine];
+    let ready = it.life == Life::Running && Instant::now() >= it.silent_until;
+    it.disturbed_at = Instant::now();
+    world.change_node(machine, |node| {
+        node.ready = ready;
+        node.kubelet_reports = ready;
+    });
+}
+
+/// Each rival of the machine puts its own value back.
+pub fn rivals_write(world: &mut World, machine: usize) {
+    let wrong_list = vec![NodeAddress { kind: Some(AddressKind::InternalIP), address: "192.0.2.1".into() }];
+    for index in 0..world.faults.rivals.len() {
+        let Rival { field, until, machine: its_machine, .. } = world.faults.rivals[index];
+        let Some(node) = &world.machines[machine].node else { return };
+        let is_content = match field {
+            RivalField::Addresses => node.addresses == wrong_list,
+            RivalField::InstanceType => node.labels.get(INSTANCE_TYPE) == Some("rival"),
+        };
+        if its_machine != machine || is_content || lasts(&[(field, until)], field).is_none() {
+            continue;
+        }
+        world.faults.rivals[index].writes += 1;
+        world.machines[machine].disturbed_at = Instant::now();
+        world.change_node(machine, |node| match field {
+            RivalField::Addresses => node.addresses = wrong_list.clone(),
+            RivalField::InstanceType => node.labels = node.labels.with(&[(INSTANCE_TYPE.into(), "rival".into())]),
+        });
+    }
+}

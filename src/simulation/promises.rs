@@ -1,0 +1,148 @@
+//! The promises on safety, judged before each write by the model's own truth.
+
+use std::{net::IpAddr, time::Duration};
+
+use nodeaddr_core::{AddressKind, static_ips::Intent};
+use tokio::time::Instant;
+
+use super::{
+    story::Setting,
+    world::{World, is_reserved, name, number},
+};
+use crate::decide::{
+    node::{Node, NodeAddress},
+    patch::NodePatch,
+};
+
+/// For this long a true answer, or a watch event, can be on its way.
+const NEWS_TRAVELS: Duration = Duration::from_secs(45);
+const MOVE_WINDOW: Duration = Duration::from_secs(600);
+
+pub fn ips(list: &[NodeAddress], kind: AddressKind) -> Vec<IpAddr> {
+    list.iter().filter(|entry| entry.kind == Some(kind)).filter_map(|entry| entry.address.parse().ok()).collect()
+}
+
+fn all_ips(list: &[NodeAddress]) -> Vec<IpAddr> {
+    [ips(list, AddressKind::InternalIP), ips(list, AddressKind::ExternalIP)].concat()
+}
+
+fn node(world: &World, machine: usize) -> Node {
+    world.machines[machine].node.clone().expect("a write is judged only if its Node exists")
+}
+
+/// Whether the settings would move the Node's primary IP although its machine holds it.
+pub fn is_movable(world: &World, machine: usize) -> bool {
+    let it = &world.machines[machine];
+    let Some(node) = it.node.as_ref().filter(|node| node.is_initialized()) else { return false };
+    let Some(&primary) = all_ips(&node.addresses).first() else { return false };
+    let wanted = world.wanted_internal_ips(machine).first().copied().or(it.ips.public);
+    it.ips.holds(primary) && wanted.is_some_and(|wanted| wanted != primary)
+}
+
+pub fn note_movable(world: &mut World) {
+    let movable: Vec<_> = (0..world.machines.len()).filter(|machine| is_movable(world, *machine)).collect();
+    world.ever_movable.extend(movable);
+}
+
+/// It comes to rest: a pause that the API server asks for is kept.
+pub fn before_any_write(world: &mut World, machine: usize) {
+    if Instant::now() < world.machines[machine].throttled_until {
+        world.violate(format!("{} is written before its Retry-After has passed", name(machine)));
+    }
+}
+
+pub fn before_status(world: &mut World, machine: usize, patch: &NodePatch) {
+    let Some(list) = &patch.addresses else { return };
+    let node = node(world, machine);
+    let truth = world.machines[machine].ips;
+    let (before, after) = (all_ips(&node.addresses), all_ips(list));
+    let Some(&primary) = after.first() else { return world.violate(format!("{} gets a list with no IP", node.name)) };
+
+    let is_forced = !node.is_initialized() || before.first().is_none_or(|ip| !truth.holds(*ip));
+    if is_forced {
+        world.machines[machine].may_keep_second |= primary != truth.first;
+    }
+    if !node.is_initialized() {
+        return;
+    }
+    addresses_stay(world, machine, &before, &after);
+    let had_internal_ip = ips(&node.addresses, AddressKind::InternalIP).into_iter().any(|ip| truth.holds(ip));
+    if had_internal_ip && ips(list, AddressKind::InternalIP).is_empty() {
+        world.violate(format!("{} loses its last InternalIP", node.name));
+    }
+    if !is_forced && before[0] != primary && !was_just_attached(world, machine, before[0]) {
+        the_primary_stays(world, machine);
+    }
+}
+
+/// A reserved address can come back, so an answer that lacks it may have been true when it was given.
+fn was_just_attached(world: &World, machine: usize, ip: IpAddr) -> bool {
+    is_reserved(ip) && world.machines[machine].ips_changed_at.elapsed() < NEWS_TRAVELS
+}
+
+fn addresses_stay(world: &mut World, machine: usize, before: &[IpAddr], after: &[IpAddr]) {
+    let truth = world.machines[machine].ips;
+    let first_is_ruled_out = world.setting == Setting::ExcludeFirstInterface || world.renamed_at.is_some();
+    for &ip in before.iter().filter(|ip| truth.holds(**ip) && !after.contains(ip)) {
+        if !(ip == truth.first && first_is_ruled_out || was_just_attached(world, machine, ip)) {
+            world.violate(format!("{} loses {ip}, which its machine holds", name(machine)));
+        }
+    }
+}
+
+/// For a move that nothing forces.
+fn the_primary_stays(world: &mut World, machine: usize) {
+    world.moved.retain(|_, at| at.elapsed() < MOVE_WINDOW);
+    world.moved.insert(machine, Instant::now());
+    // A controller cannot count what has only just happened, or what a cloud without primaries may keep.
+    let counts = |other: &usize| {
+        let it = &world.machines[*other];
+        let is_settled = it.disturbed_at.elapsed() > NEWS_TRAVELS && it.node.as_ref().is_some_and(|node| node.ready);
+        is_settled
+            && it.is_alive()
+            && !it.may_keep_second
+            && it.misreported_since.is_none()
+            && is_movable(world, *other)
+    };
+    let cause_is_known = world.renamed_at.is_none_or(|at| at < world.run_started);
+    let would_move = if cause_is_known { (0..world.machines.len()).filter(counts).count() } else { 0 };
+    let (moved, limit) = (world.moved.len(), world.move_limit());
+    if would_move.max(moved) > limit {
+        world.violate(format!(
+            "{} moves, with {would_move} to move, {moved} moved and a limit of {limit}",
+            name(machine)
+        ));
+    }
+}
+
+pub fn before_spec(world: &mut World, machine: usize, patch: &NodePatch) {
+    let node = node(world, machine);
+    if patch.initialize && all_ips(&node.addresses).is_empty() {
+        world.violate(format!("{} loses its taint before it has an IP", node.name));
+    }
+    if patch.provider_id.as_deref().is_some_and(|id| number(id) != machine) {
+        world.violate(format!("{} is bound to another machine", node.name));
+    }
+}
+
+pub fn before_deletion(world: &mut World, machine: usize) {
+    if world.machines[machine].is_alive() {
+        world.violate(format!("{} is deleted while its machine lives", name(machine)));
+    }
+}
+
+pub fn before_address_is_deleted(world: &mut World, intent: &Intent) {
+    if !world.intents.contains_key(&intent.slot) {
+        world.violate(format!("{} loses its public address with no intent stored", intent.slot));
+    }
+    if !world.tested.contains(&intent.id) {
+        world.violate(format!("{} loses its public address before the permissions were tested", intent.slot));
+    }
+}
+
+pub fn before_intent_is_forgotten(world: &mut World, machine: usize) {
+    let it = &world.machines[machine];
+    if it.is_alive() && (it.deleting_address || it.owed_address) {
+        world.violate(format!("the intent of {} is forgotten while it is owed a public address", name(machine)));
+    }
+}

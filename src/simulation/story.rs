@@ -1,0 +1,197 @@
+//! What happens in one run, as a value that can be printed and shrunk.
+
+use proptest::{collection::vec, option, prelude::*, sample::select};
+
+#[derive(Clone, Debug, Default)]
+pub struct Story {
+    /// Fixes all that is left to chance: latencies, jitter, and which call meets a fault.
+    pub seed: u64,
+    /// As EC2 and GCE do, and OpenStack does not.
+    pub names_primary: bool,
+    pub move_limit: Option<usize>,
+    pub delete_orphans: bool,
+    pub reserved_addresses: usize,
+    /// They have joined, and all is at rest, when the first step comes.
+    pub machines: Vec<MachineSpec>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MachineSpec {
+    pub two_interfaces: bool,
+    pub public: bool,
+    pub in_pool: bool,
+    /// Its Node registers without a providerID.
+    pub by_name: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub after_millis: u64,
+    pub event: Event,
+}
+
+/// A machine is named by a number, which wraps around. Faults last for the seconds given.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Join(MachineSpec),
+    Machine(usize, MachineEvent),
+    Reload(Setting),
+    /// Puts the pool into the configuration, or takes it out.
+    ReloadPool(bool),
+    /// The network of the first interfaces stops, or starts again, to match the configured name.
+    RenameNetwork(bool),
+    Rival(usize, RivalField, u64),
+    Cloud(CloudFault, u64),
+    Swap(SwapFault, u64),
+    Write(WriteFault, u64),
+    Watch(WatchFault, u64),
+    /// After this many more writes or cloud calls, the leader stops for some seconds.
+    Stop {
+        after_calls: u32,
+        crash: bool,
+        down_for: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MachineEvent {
+    Reboot,
+    Renumber,
+    /// Its ephemeral address goes or comes. A reserved one drifts off.
+    TogglePublicIp,
+    Resize,
+    /// Its kubelet is silent for some seconds.
+    Flap(u64),
+    PowerOff,
+    PowerOn,
+    /// The cloud goes on showing it, as terminated.
+    Terminate,
+    Vanish,
+    /// An operator deletes its Node.
+    Leave,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Setting {
+    #[default]
+    Plain,
+    PreferSecondInterface,
+    ExcludeFirstInterface,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RivalField {
+    Addresses,
+    InstanceType,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CloudFault {
+    Fail,
+    Throttle,
+    Hang,
+    Late,
+    /// An answer shows the addresses from before the last change.
+    Stale,
+    Partial,
+    /// One service lacks an address that another still shows.
+    Contradict,
+    SomeNotFound,
+    /// As with credentials for another project.
+    AllNotFound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SwapFault {
+    /// Deleting an address is allowed, and adding any is not.
+    MissingPermission,
+    RefuseReserved,
+    SlowOperations,
+    LoseReplies,
+    LaggingList,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WriteFault {
+    Conflict,
+    Refuse,
+    Throttle,
+    Hang,
+    LoseReply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WatchFault {
+    Lag,
+    Silence,
+    /// Events are lost, and a new list follows.
+    Expire,
+}
+
+const MOST_MACHINES: usize = 9;
+
+fn machine_spec() -> impl Strategy<Value = MachineSpec> {
+    use prop::bool::weighted;
+    (weighted(0.8), weighted(0.7), weighted(0.3), weighted(0.3))
+        .prop_map(|(two_interfaces, public, in_pool, by_name)| MachineSpec { two_interfaces, public, in_pool, by_name })
+}
+
+/// What the cloud and the operators do when nothing is broken.
+pub fn ordinary_event() -> impl Strategy<Value = Event> {
+    use MachineEvent::*;
+    let machine_event = prop_oneof![
+        4 => select(&[Reboot, Renumber, TogglePublicIp, Resize, PowerOff, PowerOn, Terminate, Vanish, Leave][..]),
+        1 => (1..120u64).prop_map(Flap),
+    ];
+    let setting = select(&[Setting::Plain, Setting::PreferSecondInterface, Setting::ExcludeFirstInterface][..]);
+    prop_oneof![
+        2 => machine_spec().prop_map(Event::Join),
+        8 => (0..MOST_MACHINES, machine_event).prop_map(|(machine, event)| Event::Machine(machine, event)),
+        2 => setting.prop_map(Event::Reload),
+        2 => prop::bool::weighted(0.7).prop_map(Event::ReloadPool),
+        1 => any::<bool>().prop_map(Event::RenameNetwork),
+    ]
+}
+
+fn fault() -> impl Strategy<Value = Event> {
+    use CloudFault::*;
+    use SwapFault::*;
+    let cloud = select(&[Fail, Throttle, Hang, Late, Stale, Partial, Contradict, SomeNotFound, AllNotFound][..]);
+    let swap = select(&[MissingPermission, RefuseReserved, SlowOperations, LoseReplies, LaggingList][..]);
+    let write = select(
+        &[WriteFault::Conflict, WriteFault::Refuse, WriteFault::Throttle, WriteFault::Hang, WriteFault::LoseReply][..],
+    );
+    let watch = select(&[WatchFault::Lag, WatchFault::Silence, WatchFault::Expire][..]);
+    let rival = select(&[RivalField::Addresses, RivalField::InstanceType][..]);
+    prop_oneof![
+        6 => (cloud, 1..100u64).prop_map(|(fault, seconds)| Event::Cloud(fault, seconds)),
+        3 => (swap, 1..60u64).prop_map(|(fault, seconds)| Event::Swap(fault, seconds)),
+        3 => (write, 1..40u64).prop_map(|(fault, seconds)| Event::Write(fault, seconds)),
+        2 => (watch, 1..30u64).prop_map(|(fault, seconds)| Event::Watch(fault, seconds)),
+        1 => (0..MOST_MACHINES, rival, 1..60u64).prop_map(|(machine, field, seconds)| Event::Rival(machine, field, seconds)),
+        4 => (0..12u32, any::<bool>(), 2..16u64).prop_map(|(after_calls, crash, down_for)| Event::Stop { after_calls, crash, down_for }),
+    ]
+}
+
+pub fn stories() -> impl Strategy<Value = Story> {
+    stories_of(prop_oneof![ordinary_event(), fault()])
+}
+
+pub fn stories_of(events: impl Strategy<Value = Event>) -> impl Strategy<Value = Story> {
+    // Mostly close together, so that events meet each other half-way.
+    let gap = prop_oneof![3 => 0..1000u64, 2 => 0..10_000u64, 1 => 0..70_000u64];
+    let steps = vec((gap, events).prop_map(|(after_millis, event)| Step { after_millis, event }), 1..20);
+    let settings = (any::<bool>(), option::of(0..4usize), any::<bool>(), 0..4usize);
+    (any::<u64>().no_shrink(), settings, vec(machine_spec(), 1..=MOST_MACHINES), steps).prop_map(
+        |(seed, (names_primary, move_limit, delete_orphans, reserved_addresses), machines, steps)| Story {
+            seed,
+            names_primary,
+            move_limit,
+            delete_orphans,
+            reserved_addresses,
+            machines,
+            steps,
+        },
+    )
+}

@@ -1,0 +1,175 @@
+//! The model cloud's reserved addresses. As on GCE, the hardest of the three, attaching one means deleting
+//! the old address first, in an operation that goes on whatever becomes of the caller.
+
+use std::{net::IpAddr, time::Duration};
+
+use async_trait::async_trait;
+use nodeaddr_core::{
+    Calls, Check, CloudError, ErrorKind, Instance,
+    static_ips::{Displaced, Intent, Reserved, StaticIps},
+};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    cloud::{ModelCloud, call},
+    events::later,
+    promises,
+    story::SwapFault,
+    world::{World, is_reserved, lasts, name, number, reserved_ip, seconds},
+};
+
+const LIST_LAG: Duration = Duration::from_secs(10);
+
+fn refuse<T>(kind: ErrorKind, why: &str) -> Result<T, CloudError> {
+    Err(CloudError::new(kind, why))
+}
+
+fn may_add(world: &World) -> Result<(), CloudError> {
+    match lasts(&world.faults.swap, SwapFault::MissingPermission) {
+        Some(_) => refuse(ErrorKind::Denied, "the permission to add an address is missing"),
+        None => Ok(()),
+    }
+}
+
+/// What a direct read must show before anything is deleted.
+fn may_swap(world: &World, intent: &Intent) -> Result<(), CloudError> {
+    let machine = &world.machines[number(&intent.slot)];
+    if !machine.is_alive() {
+        refuse(ErrorKind::NotFound, "no such instance")
+    } else if machine.ips.public == Some(intent.ip) {
+        Ok(())
+    } else if machine.ips.public.is_some_and(is_reserved) {
+        refuse(ErrorKind::Rejected, "the instance has another reserved address")
+    } else if world.machines.iter().any(|other| other.ips.public == Some(intent.ip)) {
+        refuse(ErrorKind::Conflict, "the address is in use")
+    } else {
+        Ok(())
+    }
+}
+
+fn add(world: &mut World, machine: usize, ip: IpAddr) {
+    world.note(|| format!("{} gets {ip}", name(machine)));
+    world.machines[machine].change_ips(|ips| ips.public = Some(ip));
+    world.machines[machine].owed_address = false;
+}
+
+impl ModelCloud {
+    /// A call that changes something, and whose reply can be lost after that.
+    async fn write(
+        &self,
+        calls: &Calls,
+        act: impl FnOnce(&mut World) -> Result<(), CloudError>,
+    ) -> Result<(), CloudError> {
+        let acting = |world: &mut World| {
+            world.writes += 1;
+            act(world)?;
+            let is_lost = lasts(&world.faults.swap, SwapFault::LoseReplies).is_some() && world.random.bool();
+            if is_lost { refuse(ErrorKind::Unavailable, "the connection was reset") } else { Ok(()) }
+        };
+        call(&self.0, calls, "write", acting).await
+    }
+
+    fn start_deleting(&self, world: &mut World, intent: &Intent) {
+        let machine = number(&intent.slot);
+        promises::before_address_is_deleted(world, intent);
+        world.machines[machine].deleting_address = true;
+        let is_slow = lasts(&world.faults.swap, SwapFault::SlowOperations).is_some();
+        let done_at = Instant::now() + if is_slow { seconds(35) } else { world.latency() };
+        later(&self.0, done_at, move |world| {
+            world.note(|| format!("{} loses its public address", name(machine)));
+            let it = &mut world.machines[machine];
+            it.change_ips(|ips| ips.public = None);
+            it.deleting_address = false;
+            it.owed_address = true;
+        });
+    }
+}
+
+#[async_trait]
+impl StaticIps for ModelCloud {
+    async fn list(&self, _: &[String], calls: &Calls) -> Result<Vec<Reserved>, CloudError> {
+        let listing = |world: &mut World| {
+            let lags = lasts(&world.faults.swap, SwapFault::LaggingList).is_some();
+            let holder = |ip| {
+                world.machines.iter().position(|it| {
+                    let shown = if lags && it.ips_changed_at.elapsed() < LIST_LAG { it.former_ips } else { it.ips };
+                    shown.public == Some(ip)
+                })
+            };
+            let describe = |index: usize| Reserved {
+                id: index.to_string(),
+                ip: reserved_ip(index),
+                tags: vec![("egress".into(), String::new())],
+                holder: holder(reserved_ip(index)).map(name),
+                location: None,
+            };
+            Ok((0..world.story.reserved_addresses).map(describe).collect())
+        };
+        call(&self.0, calls, "list", listing).await
+    }
+
+    fn location(&self, _: &Instance) -> Option<String> {
+        None
+    }
+
+    async fn prepare(&self, intent: &Intent, calls: &Calls) -> Result<Displaced, CloudError> {
+        let testing = |world: &mut World| {
+            may_add(world)?;
+            may_swap(world, intent)?;
+            world.tested.insert(intent.id.clone());
+            Ok(world.machines[number(&intent.slot)].ips.public.is_some().into())
+        };
+        call(&self.0, calls, "test", testing).await
+    }
+
+    async fn attach(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError> {
+        let machine = number(&intent.slot);
+        let delete = |world: &mut World| {
+            may_swap(world, intent)?;
+            let it = &world.machines[machine];
+            if it.ips.public.is_some_and(|ip| ip != intent.ip) && !it.deleting_address {
+                self.start_deleting(world, intent);
+            }
+            Ok(())
+        };
+        self.write(calls, delete).await?;
+        while self.is_busy(intent, calls).await? {
+            sleep(seconds(2)).await;
+        }
+        let adding = |world: &mut World| {
+            may_swap(world, intent)?;
+            if world.machines[machine].ips.public == Some(intent.ip) {
+                return Ok(());
+            }
+            may_add(world)?;
+            if lasts(&world.faults.swap, SwapFault::RefuseReserved).is_some() {
+                return refuse(ErrorKind::Rejected, "the address is of another tier");
+            }
+            add(world, machine, intent.ip);
+            Ok(())
+        };
+        self.write(calls, adding).await
+    }
+
+    async fn restore_prepared(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
+        let machine = number(&intent.slot);
+        let restoring = |world: &mut World| {
+            let it = &world.machines[machine];
+            if displaced.as_bool() == Some(true) && it.is_alive() && it.ips.public.is_none() {
+                may_add(world)?;
+                let ip = world.fresh_ip([198, 18]);
+                add(world, machine, ip);
+            }
+            Ok(())
+        };
+        self.write(calls, restoring).await
+    }
+
+    async fn is_busy(&self, intent: &Intent, calls: &Calls) -> Result<bool, CloudError> {
+        call(&self.0, calls, "operations", |world| Ok(world.machines[number(&intent.slot)].deleting_address)).await
+    }
+
+    async fn check(&self, _: &Reserved, _: &str, _: &Calls) -> Check {
+        Check::permission("adding an address", may_add(&self.0.lock()))
+    }
+}

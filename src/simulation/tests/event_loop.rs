@@ -1,0 +1,174 @@
+//! Single behaviours of the whole loop, each at the times of the default settings.
+
+use nodeaddr_core::AddressKind;
+
+use super::support::{Scene, TWO_HOMED, cluster_of, scene};
+use crate::{
+    decide::node::{Node, UNINITIALIZED_TAINT, fixtures::taint},
+    simulation::{
+        story::{CloudFault, Event, MachineEvent, MachineSpec, RivalField, Setting, Story, WriteFault},
+        world::uid,
+    },
+};
+
+const WRONG_LINE: Event = Event::Reload(Setting::PreferSecondInterface);
+const CRASH: Event = Event::Stop { after_calls: 0, crash: true, down_for: 2 };
+
+fn leads_with_first_interface(node: &Node) -> bool {
+    node.addresses_of(AddressKind::InternalIP).next().is_some_and(|entry| entry.address.starts_with("10.0."))
+}
+
+fn each(machines: std::ops::Range<usize>, event: MachineEvent) -> impl Iterator<Item = Event> {
+    machines.map(move |machine| Event::Machine(machine, event))
+}
+
+#[test]
+fn a_node_joins_with_two_writes_and_an_event_and_then_nothing_is_written() {
+    scene(
+        &cluster_of(1, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.play([], 600).await;
+            assert_eq!((it.count(Node::is_initialized), it.events("Initialized"), it.0.lock().writes), (1, 1, 3));
+        },
+    );
+}
+
+#[test]
+fn held_moves_stay_held_through_a_false_not_found_a_crash_and_a_shrinking_cluster() {
+    scene(
+        &cluster_of(20, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.play([WRONG_LINE], 5).await;
+            it.play([Event::Cloud(CloudFault::AllNotFound, 65)], 130).await;
+            it.play([CRASH], 130).await;
+            assert_eq!(it.count(leads_with_first_interface), 20);
+            it.play(each(2..20, MachineEvent::Leave).chain([CRASH]), 130).await;
+            assert_eq!((it.count(leads_with_first_interface), it.reason(0).as_deref()), (2, Some("PrimaryIPMoveHeld")));
+            it.play([Event::Reload(Setting::Plain)], 5).await;
+            assert_eq!(it.reason(0), None);
+        },
+    );
+}
+
+#[test]
+fn a_cause_in_the_cloud_is_held_like_a_setting() {
+    scene(
+        &cluster_of(8, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            // One Node learns of it long before the others.
+            it.play([Event::RenameNetwork(true), Event::Machine(0, MachineEvent::Reboot)], 130).await;
+            assert_eq!(it.count(leads_with_first_interface), 8);
+        },
+    );
+}
+
+#[test]
+fn moves_are_undone_with_their_setting_where_the_cloud_names_no_primary() {
+    scene(
+        &Story { names_primary: false, ..cluster_of(5, TWO_HOMED) },
+        |_| (),
+        async |it: &Scene| {
+            it.play([WRONG_LINE], 5).await;
+            assert_eq!(it.count(leads_with_first_interface), 0);
+            it.play([CRASH], 70).await;
+            it.play([Event::Reload(Setting::Plain)], 5).await;
+            assert_eq!(it.count(|node| leads_with_first_interface(node) && node.displaced_ips.is_empty()), 5);
+        },
+    );
+}
+
+#[test]
+fn only_deletions_count_against_the_limit() {
+    scene(
+        &cluster_of(12, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.0.lock().faults.always.extend((0..10).map(|machine| (machine, WriteFault::Refuse)));
+            it.play(each(0..10, MachineEvent::Vanish), 5).await;
+            it.play(each(10..11, MachineEvent::Vanish), 55).await;
+            assert_eq!((it.count(|_| true), it.node(10)), (11, None));
+        },
+    );
+}
+
+#[test]
+fn nodes_whose_writes_hang_hold_up_no_other() {
+    scene(
+        &cluster_of(1, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.0.lock().faults.always.extend((1..=64).map(|machine| (machine, WriteFault::Hang)));
+            it.play([Event::Join(TWO_HOMED); 65], 10).await;
+            assert_eq!(it.count(Node::is_initialized), 2);
+            for joined in 3..10 {
+                it.play([], 17).await;
+                it.play([Event::Join(TWO_HOMED)], 2).await;
+                assert_eq!(it.count(Node::is_initialized), joined);
+            }
+        },
+    );
+}
+
+#[test]
+fn a_node_is_served_as_soon_as_its_duplicate_is_deleted() {
+    scene(
+        &cluster_of(1, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            // The first Node also answers to the providerID of the next machine.
+            it.0.lock().change_node(0, |node| node.provider_id = Some("model:///m1".into()));
+            it.play([Event::Join(MachineSpec { by_name: true, ..TWO_HOMED })], 2).await;
+            assert_eq!(it.reason(1).as_deref(), Some("InstanceInUse"));
+            it.play([Event::Machine(0, MachineEvent::Leave)], 1).await;
+            assert_eq!(it.count(Node::is_initialized), 1);
+        },
+    );
+}
+
+#[test]
+fn a_fight_over_a_label_slows_down_with_one_warning_and_holds_up_no_address() {
+    scene(
+        &cluster_of(1, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.play([Event::Rival(0, RivalField::InstanceType, 3600)], 1800).await;
+            assert!(it.0.lock().faults.rivals[0].writes < 30);
+            assert_eq!(it.events("FieldContested"), 1);
+            it.play([Event::Machine(0, MachineEvent::Renumber)], 65).await;
+            let first = it.0.lock().machines[0].ips.first;
+            assert_eq!(it.node(0).unwrap().addresses[0].ip(), Some(first));
+        },
+    );
+}
+
+#[test]
+fn a_taint_that_keeps_coming_back_is_removed_ever_more_slowly() {
+    scene(
+        &cluster_of(1, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            for _ in 0..300 {
+                it.0.lock().change_node(0, |node| node.taints = vec![taint(UNINITIALIZED_TAINT)]);
+                it.play([], 1).await;
+            }
+            assert!(it.events("Initialized") < 25);
+            assert_eq!(it.events("FieldContested"), 1);
+        },
+    );
+}
+
+#[test]
+fn a_dry_run_writes_nothing() {
+    let story = Story { reserved_addresses: 1, ..cluster_of(3, MachineSpec { in_pool: true, ..TWO_HOMED }) };
+    scene(
+        &story,
+        |simulation| simulation.options.dry_run = true,
+        async |it: &Scene| {
+            it.play([Event::ReloadPool(true), Event::Machine(0, MachineEvent::Terminate)], 300).await;
+            assert_eq!((it.0.lock().writes, it.node(0).map(|node| node.uid)), (0, Some(uid(0))));
+        },
+    );
+}

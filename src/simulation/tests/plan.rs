@@ -1,0 +1,60 @@
+//! `plan` predicts exactly what the controller then writes.
+
+use tokio::time::sleep;
+
+use super::support::for_each_seed;
+use crate::{
+    cli::commands::survey::{Surveyed, list_nodes, survey},
+    decide::node::Node,
+    simulation::{
+        cluster::{ModelCluster, apply_spec, apply_status},
+        events::happen,
+        runner::{Simulation, paused},
+        story::{Event, Story, ordinary_event, stories_of},
+        world::{number, seconds},
+    },
+};
+
+/// The Node as `plan` says that it will be. The condition is no change.
+fn predicted(Surveyed { node, assessment, .. }: &Surveyed) -> Option<Node> {
+    let mut node = node.clone();
+    apply_status(&mut node, assessment.patch.clone());
+    apply_spec(&mut node, assessment.patch.clone());
+    (!matches!(assessment.deletion, Some(Ok(_)))).then_some(node)
+}
+
+fn essence(node: Option<Node>) -> Option<Node> {
+    Some(Node { resource_version: String::new(), condition: None, ..node? })
+}
+
+/// The story happens while no controller runs. Then `plan` looks, and a controller starts.
+fn plan_and_controller_agree(story: &Story, _: bool) -> Result<(), String> {
+    paused(story.seed, async {
+        let mut simulation = Simulation::new(story);
+        let shared = simulation.world.clone();
+        simulation.during(sleep(seconds(3))).await;
+        // What a pool changes in the cloud, the Nodes follow only afterwards.
+        for step in story.steps.iter().filter(|step| !matches!(step.event, Event::ReloadPool(_))) {
+            happen(&shared, step.event);
+        }
+        sleep(seconds(130)).await;
+
+        let api = ModelCluster(shared.clone());
+        let nodes = list_nodes(&api).await.map_err(|error| error.to_string())?;
+        let plan = survey(&api, &simulation.options, &simulation.settings(), nodes, |_| true).await;
+        simulation.during(sleep(seconds(150))).await;
+        for surveyed in &plan.nodes {
+            let planned = essence(predicted(surveyed));
+            let written = essence(shared.lock().machines[number(&surveyed.node.name)].node.clone());
+            if planned != written {
+                return Err(format!("plan says {planned:?}, and the controller made {written:?}"));
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn plan_predicts_the_controllers_writes() {
+    for_each_seed(0..300, || stories_of(ordinary_event()), plan_and_controller_agree);
+}

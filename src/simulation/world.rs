@@ -1,0 +1,298 @@
+//! The truth: the machines, the Nodes, and the faults in force.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::mpsc::UnboundedSender, time::Instant};
+
+use super::story::{CloudFault, MachineSpec, RivalField, Setting, Story, SwapFault, WatchFault, WriteFault};
+use crate::{
+    cluster::{api::WatchEvent, intents::Record},
+    decide::node::{Node, Uid},
+};
+
+pub type Shared = Arc<Mutex<World>>;
+
+pub const REFRESH: Duration = Duration::from_secs(60);
+pub const GRACE: Duration = Duration::from_secs(20);
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Life {
+    Running,
+    Off,
+    Terminated,
+    Vanished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ips {
+    /// In 10.0.0.0/16.
+    pub first: IpAddr,
+    /// In 10.1.0.0/16.
+    pub second: Option<IpAddr>,
+    pub public: Option<IpAddr>,
+}
+
+impl Ips {
+    pub fn holds(&self, ip: IpAddr) -> bool {
+        [Some(self.first), self.second, self.public].contains(&Some(ip))
+    }
+}
+
+pub struct Machine {
+    pub spec: MachineSpec,
+    pub life: Life,
+    pub ips: Ips,
+    pub former_ips: Ips,
+    pub ips_changed_at: Instant,
+    pub size: u32,
+    pub node: Option<Node>,
+    /// When its Node or its addresses last changed by another's hand. A controller may not know yet.
+    pub disturbed_at: Instant,
+    /// Its kubelet is silent until then.
+    pub silent_until: Instant,
+
+    /// Since when answers about its addresses have been wrong, and how many in a row said "not found" falsely.
+    pub misreported_since: Option<Instant>,
+    pub false_misses: u32,
+    /// An operation that deletes its public address is running.
+    pub deleting_address: bool,
+    /// nodeaddr has taken its public address away, and owes it another.
+    pub owed_address: bool,
+    /// It came to lead with its second interface by no setting's doing, which a cloud without primaries keeps.
+    pub may_keep_second: bool,
+    /// The API server has asked the current leader not to write it before then.
+    pub throttled_until: Instant,
+}
+
+impl Machine {
+    pub fn is_alive(&self) -> bool {
+        matches!(self.life, Life::Running | Life::Off)
+    }
+
+    pub fn change_ips(&mut self, change: impl FnOnce(&mut Ips)) {
+        self.former_ips = self.ips;
+        change(&mut self.ips);
+        self.ips_changed_at = Instant::now();
+    }
+}
+
+pub struct Rival {
+    pub machine: usize,
+    pub field: RivalField,
+    pub until: Instant,
+    pub writes: u32,
+}
+
+/// When each kind of fault ends.
+#[derive(Default)]
+pub struct Faults {
+    pub cloud: Vec<(CloudFault, Instant)>,
+    pub swap: Vec<(SwapFault, Instant)>,
+    pub write: Vec<(WriteFault, Instant)>,
+    pub watch: Vec<(WatchFault, Instant)>,
+    pub rivals: Vec<Rival>,
+    /// For tests of single behaviours: the writes to these machines' Nodes always meet this fault.
+    pub always: BTreeMap<usize, WriteFault>,
+}
+
+/// The end of the fault, if it is in force.
+pub fn lasts<F: PartialEq>(faults: &[(F, Instant)], wanted: F) -> Option<Instant> {
+    let ends = faults.iter().filter(|(fault, _)| *fault == wanted).map(|(_, until)| *until);
+    ends.max().filter(|until| Instant::now() < *until)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Restart {
+    /// The process's memory is lost too. Otherwise it was a reload or a lost Lease.
+    pub crash: bool,
+    pub down_for: Duration,
+}
+
+pub struct World {
+    pub story: Story,
+    pub random: fastrand::Rng,
+    pub started: Instant,
+    pub machines: Vec<Machine>,
+    pub setting: Setting,
+    pub pool_configured: bool,
+    pub renamed: bool,
+    pub renamed_at: Option<Instant>,
+    pub intents: BTreeMap<String, Record>,
+    /// The intents whose permissions were tested.
+    pub tested: BTreeSet<String>,
+    /// Each Event's machine and reason.
+    pub events: Vec<(usize, &'static str)>,
+    pub faults: Faults,
+    /// Until then something is still going on that the story has set off.
+    pub unrest_until: Instant,
+
+    pub watch: Option<UnboundedSender<(Instant, WatchEvent)>>,
+    pub restarts: UnboundedSender<Restart>,
+    pub stop_after: Option<(u32, Restart)>,
+    pub run_started: Instant,
+    /// The moves of the current run that nothing forced.
+    pub moved: BTreeMap<usize, Instant>,
+    /// The machines that a setting or a name has ever asked to move.
+    pub ever_movable: BTreeSet<usize>,
+
+    pub writes: u64,
+    pub violations: Vec<String>,
+    /// Kept only when a story is told.
+    pub log: Option<Vec<String>>,
+    serial: u16,
+    version: u64,
+}
+
+pub fn name(machine: usize) -> String {
+    format!("m{machine}")
+}
+
+pub fn uid(machine: usize) -> Uid {
+    format!("uid-{machine:04}").into()
+}
+
+pub fn number(name: &str) -> usize {
+    name.trim_start_matches("model:///").trim_start_matches('m').parse().expect("a machine's name")
+}
+
+pub fn reserved_ip(index: usize) -> IpAddr {
+    Ipv4Addr::new(203, 0, 113, index as u8).into()
+}
+
+pub fn is_reserved(ip: IpAddr) -> bool {
+    matches!(ip, IpAddr::V4(ip) if ip.octets()[0] == 203)
+}
+
+impl World {
+    pub fn new(story: Story, restarts: UnboundedSender<Restart>) -> Self {
+        let now = Instant::now();
+        Self {
+            random: fastrand::Rng::with_seed(story.seed),
+            story,
+            started: now,
+            machines: Vec::new(),
+            setting: Setting::Plain,
+            pool_configured: false,
+            renamed: false,
+            renamed_at: None,
+            intents: BTreeMap::new(),
+            tested: BTreeSet::new(),
+            events: Vec::new(),
+            faults: Faults::default(),
+            unrest_until: now,
+            watch: None,
+            restarts,
+            stop_after: None,
+            run_started: now,
+            moved: BTreeMap::new(),
+            ever_movable: BTreeSet::new(),
+            writes: 0,
+            violations: Vec::new(),
+            log: None,
+            serial: 0,
+            version: 0,
+        }
+    }
+
+    pub fn note(&mut self, line: impl FnOnce() -> String) {
+        let time = self.started.elapsed().as_secs_f64();
+        if let Some(log) = &mut self.log {
+            log.push(format!("{time:8.3} {}", line()));
+        }
+    }
+
+    pub fn violate(&mut self, what: String) {
+        self.note(|| format!("BROKEN: {what}"));
+        self.violations.push(what);
+    }
+
+    /// An IP that nothing has had before.
+    pub fn fresh_ip(&mut self, [a, b]: [u8; 2]) -> IpAddr {
+        self.serial += 1;
+        let [c, d] = self.serial.to_be_bytes();
+        Ipv4Addr::new(a, b, c, d).into()
+    }
+
+    pub fn latency(&mut self) -> Duration {
+        Duration::from_millis(self.random.u64(2..200))
+    }
+
+    pub fn keep_busy_until(&mut self, time: Instant) {
+        self.unrest_until = self.unrest_until.max(time);
+    }
+
+    /// Counts a write or a cloud call towards a stop that the story has asked for.
+    pub fn count_call(&mut self) {
+        match self.stop_after.take() {
+            Some((0, restart)) => self.restart(restart),
+            Some((left, restart)) => self.stop_after = Some((left - 1, restart)),
+            None => {}
+        }
+    }
+
+    pub fn restart(&mut self, restart: Restart) {
+        self.note(|| format!("{restart:?}"));
+        self.keep_busy_until(Instant::now() + restart.down_for);
+        let _ = self.restarts.send(restart);
+    }
+
+    /// Changes a Node, as any client of the API server would. Returns the new resourceVersion.
+    pub fn change_node(&mut self, machine: usize, change: impl FnOnce(&mut Node)) -> Option<String> {
+        let node = self.machines[machine].node.as_mut()?;
+        change(node);
+        self.version += 1;
+        node.resource_version = self.version.to_string();
+        let node = node.clone();
+        let version = node.resource_version.clone();
+        self.announce(WatchEvent::Applied(Box::new(node)));
+        Some(version)
+    }
+
+    pub fn delete_node(&mut self, machine: usize) {
+        if self.machines[machine].node.take().is_some() {
+            self.announce(WatchEvent::Deleted(uid(machine)));
+        }
+    }
+
+    pub fn announce(&mut self, event: WatchEvent) {
+        if lasts(&self.faults.watch, WatchFault::Expire).is_some() {
+            return;
+        }
+        let lag = if lasts(&self.faults.watch, WatchFault::Lag).is_some() { seconds(5) } else { self.latency() / 4 };
+        let arrives = lasts(&self.faults.watch, WatchFault::Silence).unwrap_or(Instant::now()) + lag;
+        if let Some(watch) = &self.watch {
+            let _ = watch.send((arrives, event));
+        }
+    }
+
+    pub fn relist(&mut self) {
+        let nodes = self.machines.iter().filter_map(|machine| machine.node.clone());
+        let nodes: Vec<_> = nodes.map(|node| WatchEvent::Applied(Box::new(node))).collect();
+        for event in [WatchEvent::Listing].into_iter().chain(nodes).chain([WatchEvent::Listed]) {
+            self.announce(event);
+        }
+    }
+
+    /// The machine's InternalIPs as the settings and the network's name want them.
+    pub fn wanted_internal_ips(&self, machine: usize) -> Vec<IpAddr> {
+        let Ips { first, second, .. } = self.machines[machine].ips;
+        let first = Some(first).filter(|_| !self.renamed && self.setting != Setting::ExcludeFirstInterface);
+        let in_order = if self.setting == Setting::PreferSecondInterface { [second, first] } else { [first, second] };
+        in_order.into_iter().flatten().collect()
+    }
+
+    pub fn move_limit(&self) -> usize {
+        self.story.move_limit.unwrap_or(5)
+    }
+}
