@@ -2,10 +2,17 @@
 
 use std::time::Duration;
 
-use nodeaddr_core::{error_chain, plain_text};
+use kube::{client::AuthError, core::Status};
+use nodeaddr_core::{
+    plain_text,
+    tls::{causes, describe_failure},
+};
 
 /// The deadline of every call but a watch. It differs from the cloud's, so that a log tells them apart.
 const DEADLINE: Duration = Duration::from_secs(20);
+const MAX_MESSAGE_CHARS: usize = 600;
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -15,6 +22,11 @@ pub enum Error {
     NotFound,
     #[error("the API server gave no answer in time")]
     Timeout,
+    /// The same request would be refused again.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the API server asks for a pause of {0:?}")]
+    Throttled(Duration),
     #[error("{0}")]
     Refused(String),
     #[error("the API server asks for a pause of {0:?}")]
@@ -23,27 +35,82 @@ pub enum Error {
     Other(String),
 }
 
+/// The result is safe to show, which kube's own error is not.
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) if status.code == 409 => Self::Conflict,
-            kube::Error::Api(status) if status.code == 404 => Self::NotFound,
-            kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => {
-                Self::Refused(plain_text(&status.message, 600))
+        let message = match error {
+            kube::Error::Api(status) => return from_status(&status),
+            // These quote the proxy's URL, password included.
+            kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. } => {
+                "the proxy's protocol is not supported".into()
             }
-            kube::Error::Api(status) if status.code == 429 => {
-                let seconds = status.details.as_ref().map_or(1, |details| details.retry_after_seconds);
-                Self::Throttled(Duration::from_secs(seconds.clamp(1, 600).into()))
-            }
-            kube::Error::Api(status) => Self::Other(plain_text(&status.message, 600)),
-            // A credential plugin's error can hold its output, and so a token.
-            kube::Error::Auth(_) => Self::Other("the kubeconfig's credentials cannot be used".into()),
-            error => Self::Other(plain_text(&error_chain(&error), 600)),
-        }
+            kube::Error::Service(error) => describe(&*error),
+            error => describe(&error),
+        };
+        Self::Other(plain_text(&message, MAX_MESSAGE_CHARS))
     }
+}
+
+fn from_status(status: &Status) -> Error {
+    let message = match status.message.as_str() {
+        "" => format!("HTTP {}", status.code),
+        message => plain_text(message, MAX_MESSAGE_CHARS),
+    };
+    match status.code {
+        400 | 403 | 422 => Error::Refused(message),
+        404 => Error::NotFound,
+        409 => Error::Conflict,
+        429 => {
+            let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+            Error::Throttled(Duration::from_secs(seconds.into()).clamp(MIN_PAUSE, MAX_PAUSE))
+        }
+        _ => Error::Other(message),
+    }
+}
+
+fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    // A credential plugin's error can hold its output, and so a token. At a refresh it comes wrapped.
+    let Some(error) = causes(error).find_map(|cause| cause.downcast_ref::<AuthError>()) else {
+        return describe_failure(error);
+    };
+    let why = match error {
+        AuthError::AuthExecRun { cmd, out } => format!("the plugin {cmd} failed ({}); run it to see why", out.status),
+        AuthError::AuthExecStart(error) => format!("the plugin cannot be started: {error}"),
+        AuthError::AuthExecParse(_) | AuthError::ExecPluginFailed => "the plugin printed no ExecCredential".into(),
+        AuthError::InvalidBearerToken(_) => "the token holds a line break or another control character".into(),
+        _ => "check its user".into(),
+    };
+    format!("the kubeconfig's credentials cannot be used: {why}")
 }
 
 /// Runs one call under the deadline.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
     Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| Error::Timeout)??)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_that_the_api_server_asks_for_is_bounded() {
+        for (asked, granted) in [(0, 1), (7, 7), (86_400, 600)] {
+            let status = serde_json::json!({"code": 429, "details": {"retryAfterSeconds": asked}});
+            let error = Error::from(kube::Error::Api(serde_json::from_value(status).unwrap()));
+            assert!(matches!(error, Error::Throttled(pause) if pause.as_secs() == granted), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_plugins_output_is_not_shown_however_it_is_wrapped() {
+        let leak = || AuthError::AuthExec("hunter2".into());
+        for error in [
+            kube::Error::Auth(leak()),
+            kube::Error::Service(leak().into()),
+            kube::Error::Service(kube::Error::Auth(leak()).into()),
+            kube::Error::ReadEvents(std::io::Error::other(leak())),
+        ] {
+            assert_eq!(Error::from(error).to_string(), "the kubeconfig's credentials cannot be used: check its user");
+        }
+    }
 }
