@@ -28,10 +28,6 @@ pub enum Error {
     #[error("the API server asks for a pause of {0:?}")]
     Throttled(Duration),
     #[error("{0}")]
-    Refused(String),
-    #[error("the API server asks for a pause of {0:?}")]
-    Throttled(Duration),
-    #[error("{0}")]
     Other(String),
 }
 
