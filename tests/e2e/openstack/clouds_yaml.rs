@@ -138,6 +138,8 @@ async fn a_bad_value_is_blamed_on_its_own_file_and_key() -> Result<()> {
         (vec![complete(""), secure("auth_url: keystone")], "secure.yaml: clouds.lab.auth.auth_url: expected a URL"),
         (vec![complete(""), secure("password: [SECRET]")], "secure.yaml: line 4: `password`"),
         (vec![complete(""), secure("password: @SECRET")], "secure.yaml: line 4: `password`"),
+        (vec![complete("\tinterface: public\n")], "clouds.yaml: line 5 is indented with a tab"),
+        (vec![complete("    interface:\u{a0}public\n    key:\n")], "clouds.yaml: line 5 has a no-break space"),
     ] {
         let output = patient(&lab).access(access(&lab, &files)?).run(&[]).await?;
         assert_eq!(output.code, 1, "{output}");

@@ -128,7 +128,8 @@ async fn the_primary_stays_while_neutron_briefly_contradicts_nova() -> Result<()
     let another_ip = PortView::FixedIps(vec!["10.7.0.7".into()]);
     for view in [PortView::FixedIps(Vec::new()), PortView::Hidden, another_ip, PortView::AsInNova] {
         lab.cloud.show_port(&server.interfaces[0].id, view);
-        looked_up_again(&lab, &server).await?;
+        // By the third read, the answer to a whole lookup has been acted on.
+        lab.more_reads(3).await?;
     }
     lab.node_where(&server.name, "its first list", |node| node.addresses() == before.addresses()).await?;
     let primaries = history.changes(&lab, &server.name, |node| node.internal_ips().first().cloned()).await?;
