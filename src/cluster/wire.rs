@@ -179,8 +179,12 @@ fn other_writer(managed_fields: Vec<ManagedFields<'_>>) -> Option<String> {
 }
 
 /// There is at most one for each type and family.
-fn displaced_ips(annotation: Option<String>) -> Vec<IpAddr> {
-    annotation.unwrap_or_default().split(',').take(4).filter_map(|ip| ip.parse().ok()).collect()
+fn displaced_ips(annotation: Option<String>) -> Vec<NodeAddress> {
+    let parse = |entry: &str| {
+        let (kind, ip) = entry.split_once('=')?;
+        Some(NodeAddress { kind: address_kind(kind), address: ip.parse::<IpAddr>().ok()?.to_string() })
+    };
+    annotation.unwrap_or_default().split(',').take(4).filter_map(parse).collect()
 }
 
 impl From<Object<'_>> for Watched {

@@ -44,7 +44,7 @@ pub struct Node {
     pub provided_ip: Option<String>,
     pub account: Option<String>,
     /// IPs that led their type and family until a setting put another first.
-    pub displaced_ips: Vec<IpAddr>,
+    pub displaced_ips: Vec<NodeAddress>,
     pub refresh: Option<String>,
     pub paused: bool,
     pub never_delete: bool,

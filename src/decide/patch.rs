@@ -1,7 +1,5 @@
 //! What to write to one Node.
 
-use std::net::IpAddr;
-
 use super::{
     labels,
     node::{Node, NodeAddress, SHUTDOWN_TAINT, Taint, UNINITIALIZED_TAINT},
@@ -14,7 +12,7 @@ use super::{
 pub struct NodePatch {
     pub addresses: Option<Vec<NodeAddress>>,
     /// The new value of [`Node::displaced_ips`]. It changes only together with the addresses.
-    pub displaced_ips: Option<Vec<IpAddr>>,
+    pub displaced_ips: Option<Vec<NodeAddress>>,
     pub labels: Vec<(String, String)>,
     pub account: Option<String>,
     pub condition: Option<ConditionChange>,

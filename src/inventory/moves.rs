@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::{entry::Entry, nodes::Inventory};
 use crate::decide::{
     addresses::order,
-    moves::{self, Guard, Tally},
+    moves::{self, Tally},
     node::Uid,
     policy::Policy,
 };
@@ -14,7 +14,7 @@ use crate::decide::{
 pub struct MoveCount {
     /// The Nodes that would make a voluntary move.
     pub movers: Vec<Uid>,
-    pub guard: Guard,
+    pub tally: Tally,
 }
 
 /// It goes by the last good answers, so a failed lookup takes no Node out of the count.
@@ -38,10 +38,7 @@ pub fn count_moves(inventory: &Inventory<'_>, has_moved: impl Fn(&Uid) -> bool) 
             }
         }
     }
-    MoveCount {
-        movers: movers.into_iter().map(|entry| entry.node.uid.clone()).collect(),
-        guard: tally.judge(policy.moves),
-    }
+    MoveCount { movers: movers.into_iter().map(|entry| entry.node.uid.clone()).collect(), tally }
 }
 
 fn would_move(Entry { node, answers, .. }: &Entry, policy: &Policy) -> bool {

@@ -175,7 +175,8 @@ pub async fn come_to_rest(shared: &Shared) -> Result<(), String> {
     }
     // A condition may still be on its way, so a rest that is broken starts anew.
     loop {
-        let (complaint, writes) = (rest::complaint(&shared.lock()), shared.lock().writes);
+        let complaint = rest::complaint(&shared.lock());
+        let writes = shared.lock().writes;
         sleep(if complaint.is_none() { REFRESH + seconds(1) } else { seconds(10) }).await;
         if complaint.is_none() && shared.lock().writes == writes {
             return Ok(());

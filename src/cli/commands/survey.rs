@@ -23,6 +23,7 @@ use crate::{
     config::{Options, Settings, process_environment},
     decide::{
         assess::{Assessment, Snapshot, assess},
+        moves::Tally,
         node::{Node, Uid},
         policy::Periods,
         pools::{Allocation, Inputs, Job, StaticIp, allocate, pool_of},
@@ -123,7 +124,8 @@ pub async fn survey(
 
     let pools = read_pools(api, settings, &inventory, &calls).await;
     let allocation = pools.as_ref().and_then(|pools| pools.as_ref().ok()).map(|pools| &pools.allocation);
-    let guard = count_moves(&inventory, |_| false).guard;
+    // The answers that the controller would wait for are taken to repeat these.
+    let guard = Tally { awaited: 0, ..count_moves(&inventory, |_| false).tally }.judge(policy.moves);
     let mut nodes = Vec::new();
     for uid in names.values() {
         let Some(entry) = inventory.get(uid) else { continue };

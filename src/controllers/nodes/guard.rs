@@ -45,8 +45,9 @@ impl MoveGuard {
         self.counted_at = Some(inventory.revision());
         self.moved.retain(|_, at| at.elapsed() < MOVE_COUNTS_FOR);
         let count = count_moves(inventory, |uid| self.moved.contains_key(uid));
-        let changed = count.movers.iter().filter(|uid| self.verdict(uid) != count.guard).cloned().collect();
-        self.verdicts = count.movers.into_iter().map(|uid| (uid, count.guard)).collect();
+        let guard = count.tally.judge(inventory.policy.moves);
+        let changed = count.movers.iter().filter(|uid| self.verdict(uid) != guard).cloned().collect();
+        self.verdicts = count.movers.into_iter().map(|uid| (uid, guard)).collect();
         changed
     }
 }

@@ -20,6 +20,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// Tries that may fail without a clear "no" before the assignment is undone.
 const MAX_TRIES: u32 = 5;
+const RESTORES_BEFORE_WARNING: u32 = 3;
 /// How long the cloud's list may lag an attachment, or a request whose reply was lost may still arrive.
 const SETTLE_TIME: Duration = Duration::from_secs(20);
 
@@ -43,7 +44,8 @@ pub struct Assignment {
     /// Set once a write's outcome is unknown. Until then it may still arrive, so the intent stays recorded.
     unsettled_until: Option<Instant>,
     /// The instance's former address could not be given back.
-    pub stranded: bool,
+    stranded: bool,
+    failed_restores: u32,
 }
 
 /// One step, with all that it needs to run by itself.
@@ -90,6 +92,7 @@ impl Assignment {
             retry_at: Instant::now(),
             unsettled_until: None,
             stranded: false,
+            failed_restores: 0,
         }
     }
 
@@ -121,6 +124,10 @@ impl Assignment {
         self.stage = task.stage;
         let error = task.restore_error?;
         self.job.in_doubt = true;
+        self.failed_restores += 1;
+        if !error.is_refusal() && self.failed_restores < RESTORES_BEFORE_WARNING {
+            return None;
+        }
         (!std::mem::replace(&mut self.stranded, true)).then_some(error)
     }
 
@@ -200,9 +207,7 @@ impl Task {
 
     async fn restore(&mut self, writer: &dyn Writer, cloud: &PoolCloud) -> Result<(), PoolWriteError> {
         let result = writer.write_pool(PoolWrite::Restore, &self.record, cloud).await;
-        if let Err(PoolWriteError::Failed(error)) = &result
-            && error.is_refusal()
-        {
+        if let Err(PoolWriteError::Failed(error)) = &result {
             self.restore_error = Some(error.clone());
         }
         result

@@ -32,7 +32,7 @@ pub struct Ordered {
     pub applied: Option<Override>,
     pub list: Result<Vec<NodeAddress>, Problem>,
     /// What [`Node::displaced_ips`] must be once the list is written.
-    pub displaced_ips: Vec<IpAddr>,
+    pub displaced_ips: Vec<NodeAddress>,
     sort_order: Vec<IpNet>,
 }
 
@@ -150,16 +150,19 @@ fn hide_secondaries(addresses: &mut [RankedAddress], present: &[NodeAddress], po
 /// For each type and family, the IP that leads where no setting says otherwise: the one that a setting
 /// displaced, or else the Node's first. Without that memory, a move would outlast its setting.
 fn find_incumbents(node: &Node, addresses: &[RankedAddress]) -> BTreeMap<Group, IpAddr> {
-    let mut leaders = BTreeMap::new();
-    for entry in &node.addresses {
-        if let Some((kind, ip)) = entry.kind.zip(entry.ip()) {
+    // Of any type, as a setting can change that too.
+    let held: BTreeSet<_> = addresses.iter().filter_map(|it| it.ip).collect();
+    let held_leaders = |list: &[NodeAddress]| {
+        let mut leaders = BTreeMap::new();
+        for (kind, ip) in list.iter().filter_map(|entry| entry.kind.zip(entry.ip())) {
             leaders.entry(group_of(kind, ip)).or_insert(ip);
         }
-    }
-    let held: BTreeSet<_> = addresses.iter().filter_map(|it| it.group().zip(it.ip)).collect();
-    leaders.retain(|group, ip| held.contains(&(*group, *ip)));
-    leaders.extend(held.into_iter().filter(|(_, ip)| node.displaced_ips.contains(ip)));
-    leaders
+        leaders.retain(|_, ip| held.contains(ip));
+        leaders
+    };
+    let mut incumbents = held_leaders(&node.addresses);
+    incumbents.extend(held_leaders(&node.displaced_ips));
+    incumbents
 }
 
 /// Marks each incumbent, unless `address-sort-order` prefers another.
@@ -176,9 +179,10 @@ fn mark_incumbents(addresses: &mut [RankedAddress], incumbents: &BTreeMap<Group,
 }
 
 /// The incumbents that do not lead. `addresses` must be sorted.
-fn displaced(incumbents: &BTreeMap<Group, IpAddr>, addresses: &[RankedAddress]) -> Vec<IpAddr> {
+fn displaced(incumbents: &BTreeMap<Group, IpAddr>, addresses: &[RankedAddress]) -> Vec<NodeAddress> {
     let leader = |group| addresses.iter().find(|it| it.group() == Some(group) && it.is_shown()).and_then(|it| it.ip);
-    incumbents.iter().filter(|(group, ip)| leader(**group) != Some(**ip)).map(|(_, ip)| *ip).collect()
+    let displaced = incumbents.iter().filter(|(group, ip)| leader(**group) != Some(**ip));
+    displaced.map(|((kind, _), ip)| NodeAddress { kind: Some(*kind), address: ip.to_string() }).collect()
 }
 
 fn sort(addresses: &mut [RankedAddress], policy: &AddressPolicy) {

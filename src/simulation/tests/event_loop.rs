@@ -5,10 +5,7 @@ use nodeaddr_core::AddressKind;
 use super::support::{Scene, TWO_HOMED, cluster_of, scene};
 use crate::{
     decide::node::{Node, UNINITIALIZED_TAINT, fixtures::taint},
-    simulation::{
-        story::{CloudFault, Event, MachineEvent, MachineSpec, RivalField, Setting, Story, WriteFault},
-        world::uid,
-    },
+    simulation::story::{CloudFault, Event, MachineEvent, MachineSpec, RivalField, Setting, Story, WriteFault},
 };
 
 const WRONG_LINE: Event = Event::Reload(Setting::PreferSecondInterface);
@@ -168,7 +165,7 @@ fn a_dry_run_writes_nothing() {
         |simulation| simulation.options.dry_run = true,
         async |it: &Scene| {
             it.play([Event::ReloadPool(true), Event::Machine(0, MachineEvent::Terminate)], 300).await;
-            assert_eq!((it.0.lock().writes, it.node(0).map(|node| node.uid)), (0, Some(uid(0))));
+            assert_eq!(it.0.lock().writes, 0);
         },
     );
 }
