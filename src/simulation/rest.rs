@@ -8,7 +8,7 @@ use super::{
 };
 use crate::decide::node::{Node, SHUTDOWN_TAINT};
 
-/// More rounds than this in one fight mean that nodeaddr does not back out.
+/// More rounds than this of one fight with one leader mean that nodeaddr does not back out.
 const MOST_ROUNDS_IN_A_FIGHT: u32 = 20;
 
 fn reason(node: &Node) -> &str {
@@ -69,11 +69,10 @@ fn live_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static 
     let internal = ips(&node.addresses, AddressKind::InternalIP);
     let wanted = world.wanted_internal_ips(machine);
     if wanted.is_empty() {
-        let says_why = ["NoUsableIP", "NoInternalIP"].contains(&reason(node));
-        return ensure(
-            says_why || reason(node).starts_with("StaticIP") || reason(node) == "PrimaryIPMoveHeld",
-            "has no usable InternalIP, and does not say so",
-        );
+        let says_why = ["NoUsableIP", "NoInternalIP"].contains(&reason(node)) || reason(node).starts_with("StaticIP");
+        // Unlike a name that stops matching, a range may be meant to leave only the public address.
+        let is_meant = !world.renamed && internal.is_empty() && it.ips.public.is_some();
+        return ensure(says_why || is_meant, "has no usable InternalIP, and does not say so");
     }
     if reason(node) == "PrimaryIPMoveHeld" {
         ensure(is_movable(world, machine), "reports a move that nothing asks for")?;

@@ -5,7 +5,7 @@ use std::{
 
 use proptest::{
     prelude::*,
-    test_runner::{Config, RngAlgorithm, TestError, TestRng, TestRunner},
+    test_runner::{Config, RngAlgorithm, TestError, TestRng, TestRunner, contextualize_config},
 };
 use tokio::time::sleep;
 
@@ -22,7 +22,7 @@ use crate::{
 pub fn runner(seed: u64) -> TestRunner {
     let config = Config { cases: 1, max_shrink_iters: 400, failure_persistence: None, ..Config::default() };
     let bytes = fastrand::Rng::with_seed(seed).u128(..).to_le_bytes();
-    TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::XorShift, &bytes))
+    TestRunner::new_with_rng(contextualize_config(config), TestRng::from_seed(RngAlgorithm::XorShift, &bytes))
 }
 
 /// Checks each seed's story, on all cores. The first that fails is shrunk, and then told.
