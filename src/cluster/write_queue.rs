@@ -85,13 +85,19 @@ struct Hindrance {
     failures: BTreeMap<Kind, Failures>,
 }
 
+#[derive(Default)]
+struct Lane {
+    in_flight: usize,
+    /// The writes that still hold a slot, by when they lose it.
+    holding_slots: BTreeSet<(Instant, Uid)>,
+}
+
 pub struct WriteQueue<'a> {
     writer: &'a dyn Writer,
     slots: usize,
     in_flight: FuturesUnordered<LocalBoxFuture<'a, (Attempt, Instant, Written)>>,
-    /// The first attempts that still hold a slot, by when they lose it.
-    holding_slots: BTreeSet<(Instant, Uid)>,
-    retries_in_flight: usize,
+    /// By attempt.
+    lanes: [Lane; 2],
     hindrances: BTreeMap<Uid, Hindrance>,
     timers: BTreeSet<(Instant, Uid)>,
 }
@@ -102,22 +108,19 @@ impl<'a> WriteQueue<'a> {
             writer,
             slots,
             in_flight: FuturesUnordered::new(),
-            holding_slots: BTreeSet::new(),
-            retries_in_flight: 0,
+            lanes: Default::default(),
             hindrances: BTreeMap::new(),
             timers: BTreeSet::new(),
         }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.holding_slots.is_empty()
+        self.lanes[Attempt::First as usize].holding_slots.is_empty()
     }
 
     pub fn has_slot(&self, attempt: Attempt) -> bool {
-        match attempt {
-            Attempt::First => self.holding_slots.len() < self.slots && self.in_flight.len() < self.slots * OVERCOMMIT,
-            Attempt::Retry => self.retries_in_flight < self.slots,
-        }
+        let lane = &self.lanes[attempt as usize];
+        lane.holding_slots.len() < self.slots && lane.in_flight < self.slots * OVERCOMMIT
     }
 
     /// What the Node's next write would be.
@@ -156,10 +159,9 @@ impl<'a> WriteQueue<'a> {
         let uid = write.node.uid.clone();
         let Some(writing) = self.writer.write_node(write) else { return false };
         let (attempt, slow_at) = (self.attempt(&uid), Instant::now() + SLOW_AFTER);
-        match attempt {
-            Attempt::First => drop(self.holding_slots.insert((slow_at, uid.clone()))),
-            Attempt::Retry => self.retries_in_flight += 1,
-        }
+        let lane = &mut self.lanes[attempt as usize];
+        lane.in_flight += 1;
+        lane.holding_slots.insert((slow_at, uid.clone()));
         self.hindrances.entry(uid).or_default().in_flight = true;
         self.in_flight.push(writing.map(move |written| (attempt, slow_at, written)).boxed_local());
         true
@@ -188,20 +190,20 @@ impl<'a> WriteQueue<'a> {
     /// Cancel-safe.
     pub async fn next(&mut self) -> Progress {
         loop {
-            let alarm = [&self.timers, &self.holding_slots].into_iter().filter_map(|it| Some(it.first()?.0)).min();
+            let deadlines = self.lanes.iter().map(|lane| &lane.holding_slots).chain([&self.timers]);
+            let alarm = deadlines.filter_map(|it| Some(it.first()?.0)).min();
             tokio::select! {
                 biased;
                 Some((attempt, slow_at, written)) = self.in_flight.next() => {
-                    match attempt {
-                        Attempt::First => drop(self.holding_slots.remove(&(slow_at, written.write.node.uid.clone()))),
-                        Attempt::Retry => self.retries_in_flight -= 1,
-                    }
+                    let lane = &mut self.lanes[attempt as usize];
+                    lane.in_flight -= 1;
+                    lane.holding_slots.remove(&(slow_at, written.write.node.uid.clone()));
                     self.note_result(&written);
                     return Progress::Finished(Box::new(written));
                 }
                 () = sleep_until_some(alarm) => {}
             }
-            if pop_due(&mut self.holding_slots).is_some() {
+            if self.lanes.iter_mut().any(|lane| pop_due(&mut lane.holding_slots).is_some()) {
                 return Progress::SlotFreed;
             }
             while let Some(uid) = pop_due(&mut self.timers) {
@@ -237,17 +239,19 @@ impl<'a> WriteQueue<'a> {
         };
         warn!(node = node.name, %error, "cannot write the Node; retrying");
         let failures = hindrance.failures.entry(kind).or_insert(Failures { count: 0, retry_at: now, refusal: None });
-        let wait = backoff::delay(FIRST_RETRY, LONGEST_RETRY, failures.count).mul_f64(0.5 + fastrand::f64() / 2.0);
-        failures.count = failures.count.saturating_add(1);
-        failures.retry_at = now + wait;
-        match error {
-            Error::Refused(message) => failures.refusal = Some(message.clone()),
-            Error::Throttled(pause) => {
-                // The wait comes on top, so that those who were refused together do not return together.
-                failures.retry_at += *pause;
-                hindrance.throttled_until = Some(failures.retry_at);
-            }
-            _ => {}
+        // Those that failed together must not return together.
+        let jitter = fastrand::f64();
+        if let Error::Throttled(pause) = error {
+            // The API server lengthens its pauses by itself.
+            failures.retry_at = now + pause.mul_f64(1.0 + jitter);
+            hindrance.throttled_until = Some(failures.retry_at);
+        } else {
+            failures.retry_at =
+                now + backoff::delay(FIRST_RETRY, LONGEST_RETRY, failures.count).mul_f64(0.5 + jitter / 2.0);
+            failures.count = failures.count.saturating_add(1);
+        }
+        if let Error::Refused(message) = error {
+            failures.refusal = Some(message.clone());
         }
         self.timers.insert((failures.retry_at, node.uid.clone()));
     }

@@ -40,7 +40,7 @@ struct Suspect {
     witness: Option<Witness>,
     /// The writer has its deletion, or has had it.
     submitted: bool,
-    deletion_refused: bool,
+    deletion_failed: bool,
 }
 
 pub struct LifecycleController<'a> {
@@ -71,8 +71,11 @@ impl<'a> LifecycleController<'a> {
         let (Change::Node(uid) | Change::Answer(uid) | Change::Removed(uid)) = change else { return };
         if inventory.get(uid).is_some_and(|entry| entry.answers.missing.is_some() && !entry.node.ready) {
             self.suspects.entry(uid.clone()).or_default();
-        } else {
-            self.suspects.remove(uid);
+        } else if let Some(suspect) = self.suspects.remove(uid)
+            && suspect.deletion_failed
+            && matches!(change, Change::Removed(_))
+        {
+            self.count_deletion(uid);
         }
     }
 
@@ -101,7 +104,7 @@ impl<'a> LifecycleController<'a> {
         let mut changed = Vec::new();
         for (uid, step) in self.next_steps(inventory) {
             let (Some(entry), Some(suspect)) = (inventory.get(&uid), self.suspects.get_mut(&uid)) else { continue };
-            let mut withheld = suspect.deletion_refused.then_some(Withheld::Refused);
+            let mut withheld = suspect.deletion_failed.then_some(Withheld::Refused);
             let must_wait =
                 suspect.submitted || writes.is_behind(&entry.node) || writes.is_backing_off(&uid, Kind::Delete);
             let mut goes_on = false;
@@ -149,14 +152,23 @@ impl<'a> LifecycleController<'a> {
             self.replica.metrics.deletions.with_label_values(&[<&str>::from(cause)]).inc();
             return events.normal(node, "NodeDeleted", &format!("Deleted the Node, as {}", cause.describe()));
         };
-        // After any other failure the Node may be gone all the same.
-        if matches!(error, Error::Conflict | Error::NotFound | Error::Refused(_) | Error::Throttled(_)) {
+        let had_no_effect =
+            matches!(error, Error::Conflict | Error::NotFound | Error::Refused(_) | Error::Throttled(_));
+        let suspect = self.suspects.get_mut(&node.uid);
+        // Only deletions count. If only the reply was lost, the Node has left, or counts when it does.
+        if had_no_effect || suspect.is_some() {
             self.replica.deletions.borrow_mut().retain(|(uid, _)| *uid != node.uid);
         }
-        if let Some(suspect) = self.suspects.get_mut(&node.uid) {
+        if let Some(suspect) = suspect {
             suspect.submitted = false;
-            suspect.deletion_refused |= matches!(error, Error::Refused(_));
+            suspect.deletion_failed |= matches!(error, Error::Refused(_)) || !had_no_effect;
         }
+    }
+
+    fn count_deletion(&self, uid: &Uid) {
+        let mut recent = self.replica.deletions.borrow_mut();
+        recent.retain(|(other, _)| other != uid);
+        recent.push((uid.clone(), Instant::now()));
     }
 
     fn allowance(&self, inventory: &Inventory<'_>) -> usize {
@@ -165,15 +177,15 @@ impl<'a> LifecycleController<'a> {
         inventory.policy.deletion.allowance(inventory.entries().len(), recent.len())
     }
 
-    /// Those that have been missing longest come first, and those whose deletion was refused last.
+    /// Those that have been missing longest come first, and those whose deletion has failed last.
     fn next_steps(&self, inventory: &Inventory<'_>) -> Vec<(Uid, Step)> {
         let mut steps = Vec::new();
         for (uid, suspect) in &self.suspects {
             let Some(entry) = inventory.get(uid) else { continue };
             let step = self.next_step(entry, suspect, inventory).unwrap_or(Step::Wait);
-            steps.push((suspect.deletion_refused, entry.answers.missing.map(|it| it.since), uid.clone(), step));
+            steps.push((suspect.deletion_failed, entry.answers.missing.map(|it| it.since), uid.clone(), step));
         }
-        steps.sort_by_key(|(refused, since, ..)| (*refused, *since));
+        steps.sort_by_key(|(failed, since, ..)| (*failed, *since));
         steps.into_iter().map(|(.., uid, step)| (uid, step)).collect()
     }
 
@@ -222,9 +234,7 @@ impl<'a> LifecycleController<'a> {
         }
         self.deletions_in_flight += 1;
         if cause != Cause::Terminated {
-            let mut recent = self.replica.deletions.borrow_mut();
-            recent.retain(|(other, _)| other != uid);
-            recent.push((uid.clone(), Instant::now()));
+            self.count_deletion(uid);
         }
     }
 

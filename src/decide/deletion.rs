@@ -74,7 +74,9 @@ impl Withheld {
             Self::OtherAccount => "its instance was seen in another account or region than these credentials reach",
             Self::NoWitness => "the credentials find no other Node's instance either, so they may be the wrong ones",
             Self::Limit => "--node-deletion-limit is used up for this minute",
-            Self::Refused => "the API server refuses to delete it; check admission policies, webhooks and RBAC",
+            Self::Refused => {
+                "the API server refuses, or fails, to delete it; check admission policies, webhooks and RBAC"
+            }
         }
     }
 }

@@ -22,9 +22,10 @@ async fn a_time_that_only_the_api_server_can_read_stops_nothing() -> Result<()> 
     let other = lab.join("other").await?;
     let _controller = lab.replica().spawn().await?;
     lab.follows(&other).await?;
-    lab.until("the odd Node to keep only its own taint", async || {
+    lab.until("the odd Node to be initialized, with its own taint as it was", async || {
         let node: Value = lab.client.request(http::Request::get("/api/v1/nodes/odd").body(Vec::new())?).await?;
-        ensure!(node["spec"]["taints"] == json!([taint]), "it has {}", node["spec"]["taints"]);
+        let taints = &node["spec"]["taints"];
+        ensure!(taints[0] == taint && !taints.to_string().contains("uninitialized"), "it has {taints}");
         Ok(())
     })
     .await

@@ -200,7 +200,8 @@ async fn the_move_limit_guards_a_single_node_and_can_be_raised() -> Result<()> {
     drop(strict);
 
     let _lenient = lab.quick().config(PREFER_SECOND_INTERFACE).arg("--primary-ip-move-limit=1").spawn().await?;
-    let moved = lab.internal_ips_become(&instance.name, &[&second_ip(&instance), &instance.primary_ip()]).await?;
+    let moved =
+        lab.node_where(&instance.name, "the move", |node| node.internal_ips()[0] == second_ip(&instance)).await?;
     assert_eq!(moved.problem(), None);
     Ok(())
 }

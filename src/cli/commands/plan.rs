@@ -125,7 +125,9 @@ pub async fn run(Report { output, options }: Report) -> anyhow::Result<ExitCode>
     nodes.sort_by_key(|it| (it.primary_ip.is_none(), !it.delete, it.changes.is_empty()));
     let mut errors: Vec<_> = unread
         .first()
-        .map(|(name, error)| format!("{} instances could not be read, such as that of {name}: {error}", unread.len()))
+        .map(|(name, error)| {
+            format!("{} could not be read, such as that of {name}: {error}", counted(unread.len(), "instance"))
+        })
         .into_iter()
         .collect();
     errors.extend(survey.pools.and_then(Result::err).map(|error| format!("the pools could not be read: {error}")));

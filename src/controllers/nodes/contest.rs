@@ -4,7 +4,7 @@
 //! every field, and never delays a value that is new.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     time::Duration,
 };
@@ -22,12 +22,14 @@ use crate::{
 
 /// This many repairs of one field within the window are a controller's doing, not a person's.
 const CONTESTED_AT: usize = 10;
+/// One Node adds no more than this to the sum, so a fight with its own kubelet slows no other's repairs.
+const SHARE_OF_ONE_NODE: usize = 3;
 /// Two rounds of the official controller.
 const WINDOW: Duration = Duration::from_secs(600);
 const FIRST_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Copy, PartialEq, Eq, Display, EnumCount, EnumIter)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumCount, EnumIter)]
 #[strum(serialize_all = "lowercase")]
 enum Field {
     Addresses,
@@ -77,8 +79,15 @@ impl Field {
 #[derive(Default)]
 pub struct LastWritten {
     fingerprints: [u64; Field::COUNT],
-    /// The repairs that have been counted, and when each may go.
-    repairs: Vec<(Field, Instant)>,
+    /// Only for the fields that have had to be repaired.
+    repairs: BTreeMap<Field, Repairs>,
+}
+
+#[derive(Default)]
+struct Repairs {
+    contest: Contest,
+    /// When the one that has been counted, and not yet written, may go.
+    next_at: Option<Instant>,
 }
 
 impl LastWritten {
@@ -87,36 +96,42 @@ impl LastWritten {
             let landed = if field == Field::Taints { spec_landed } else { status_landed };
             if let Some(fingerprint) = field.fingerprint(patch).filter(|_| landed) {
                 self.fingerprints[field as usize] = fingerprint;
-                self.repairs.retain(|(other, _)| *other != field);
+                self.repairs.entry(field).and_modify(|repairs| repairs.next_at = None);
             }
         }
     }
 }
 
-/// The repairs of one field, over all Nodes: a rival that visits each Node rarely shows only in the sum.
+/// The repairs of one field.
 #[derive(Default)]
 struct Contest {
-    /// The latest, at most [`CONTESTED_AT`].
+    /// Those within the window, at most [`CONTESTED_AT`].
     repairs: VecDeque<Instant>,
     since: Option<Instant>,
 }
 
 impl Contest {
-    /// Counts a repair, and says how long it waits: as long as the contest has lasted.
-    fn delay(&mut self, now: Instant) -> Duration {
+    fn count(&mut self, now: Instant) {
+        self.repairs.retain(|at| now < *at + WINDOW);
         // Repairs that are slowed come rarely, so only a whole quiet window ends a contest.
-        if self.repairs.back().is_some_and(|last| now >= *last + WINDOW) {
+        if self.repairs.is_empty() {
             self.since = None;
         }
         self.repairs.push_back(now);
-        self.repairs.drain(..self.repairs.len().saturating_sub(CONTESTED_AT));
-        if self.repairs.len() == CONTESTED_AT && now < self.repairs[0] + WINDOW {
+        if self.repairs.len() >= CONTESTED_AT {
+            self.repairs.pop_front();
             self.since.get_or_insert(now);
         }
-        self.since.map_or(Duration::ZERO, |since| (now - since).clamp(FIRST_DELAY, LONGEST_DELAY))
+    }
+
+    /// How long a repair waits: as long as the contest has lasted.
+    fn delay(&self, now: Instant) -> Duration {
+        let is_on = self.repairs.back().is_some_and(|last| now < *last + WINDOW);
+        self.since.filter(|_| is_on).map_or(Duration::ZERO, |since| (now - since).clamp(FIRST_DELAY, LONGEST_DELAY))
     }
 }
 
+/// The contests over all Nodes. A rival that visits each Node rarely shows only in the sum.
 #[derive(Default)]
 pub struct Contests([Contest; Field::COUNT]);
 
@@ -139,12 +154,8 @@ impl Contests {
                 field.leave_out(patch);
                 continue;
             }
-            let counted = last.repairs.iter().find(|(other, _)| *other == field).map(|(_, at)| *at);
-            let at = counted.unwrap_or_else(|| {
-                let at = now + self.count_repair(field, node, events);
-                last.repairs.push((field, at));
-                at
-            });
+            let Repairs { contest, next_at } = last.repairs.entry(field).or_default();
+            let at = *next_at.get_or_insert_with(|| now + self.count_repair(field, node, contest, events));
             if now < at {
                 field.leave_out(patch);
                 waits.push(at);
@@ -153,11 +164,17 @@ impl Contests {
         waits.into_iter().min()
     }
 
-    fn count_repair(&mut self, field: Field, node: &Node, events: &mut Events<'_>) -> Duration {
-        let contest = &mut self.0[field as usize];
-        let since = contest.since;
-        let delay = contest.delay(Instant::now());
-        if contest.since.is_some() && contest.since != since {
+    /// Returns how long the repair waits.
+    fn count_repair(&mut self, field: Field, node: &Node, own: &mut Contest, events: &mut Events<'_>) -> Duration {
+        let now = Instant::now();
+        let all = &mut self.0[field as usize];
+        let was_contested = !own.delay(now).max(all.delay(now)).is_zero();
+        own.count(now);
+        if own.since.is_none() && own.repairs.len() <= SHARE_OF_ONE_NODE {
+            all.count(now);
+        }
+        let delay = own.delay(now).max(all.delay(now));
+        if !was_contested && !delay.is_zero() {
             warn_of_rival(field, node, events);
         }
         delay
@@ -193,7 +210,11 @@ mod tests {
     #[test]
     fn repairs_slow_down_while_changes_keep_coming_and_recover_after() {
         let (mut contest, start) = (Contest::default(), Instant::now());
-        let mut delay_at = |second| contest.delay(start + Duration::from_secs(second)).as_secs();
+        let mut delay_at = |second| {
+            let now = start + Duration::from_secs(second);
+            contest.count(now);
+            contest.delay(now).as_secs()
+        };
         assert!((0..9).all(|second| delay_at(second) == 0));
         assert_eq!([9, 29, 500, 800, 1100, 2000].map(delay_at), [5, 20, 300, 300, 300, 0]);
     }

@@ -38,9 +38,10 @@ pub struct NodeController<'a> {
     replica: &'a Replica,
     writer: &'a dyn Writer,
     nodes: BTreeMap<Uid, Status>,
-    /// New Nodes go first, as pods wait for them.
+    /// New and running Nodes take turns, so that a flood of either holds up none of the other.
     new_nodes: VecDeque<Uid>,
     running_nodes: VecDeque<Uid>,
+    new_node_is_next: bool,
     retries: VecDeque<Uid>,
     guard: MoveGuard,
     contests: Contests,
@@ -55,6 +56,7 @@ impl<'a> NodeController<'a> {
             nodes: BTreeMap::new(),
             new_nodes: VecDeque::new(),
             running_nodes: VecDeque::new(),
+            new_node_is_next: true,
             retries: VecDeque::new(),
             guard: MoveGuard::default(),
             contests: Contests::default(),
@@ -99,10 +101,14 @@ impl<'a> NodeController<'a> {
 
     /// A Node is assessed only when a write could start, so that no decision grows old in a queue.
     pub fn next_due(&mut self, writes: &WriteQueue<'_>) -> Option<Uid> {
-        if writes.has_slot(Attempt::First)
-            && let Some(uid) = self.new_nodes.pop_front().or_else(|| self.running_nodes.pop_front())
-        {
-            return Some(uid);
+        if writes.has_slot(Attempt::First) {
+            for _ in 0..2 {
+                let queue = if self.new_node_is_next { &mut self.new_nodes } else { &mut self.running_nodes };
+                self.new_node_is_next = !self.new_node_is_next;
+                if let Some(uid) = queue.pop_front() {
+                    return Some(uid);
+                }
+            }
         }
         self.retries.pop_front_if(|_| writes.has_slot(Attempt::Retry))
     }

@@ -148,6 +148,7 @@ fn a_held_move_stays_held_until_its_cause_or_the_limit_changes() {
         assessment.patch.addresses.is_some()
     };
     assert!(!moves(|_| ()));
+    assert!(assessed_with(&node, Lookup::Gone(Gone::NotFound), |it, _| it.missing_for = MINUTE).patch.is_empty());
     assert!(moves(|policy| policy.moves.limit = Some(20)));
     assert!(moves(|policy| policy.addresses.sort_order = vec!["10.0.0.1/32".parse().unwrap()]));
 }

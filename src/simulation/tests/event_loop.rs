@@ -79,16 +79,18 @@ fn moves_are_undone_with_their_setting_where_the_cloud_names_no_primary() {
 
 #[test]
 fn only_deletions_count_against_the_limit() {
-    scene(
-        &cluster_of(12, TWO_HOMED),
-        |_| (),
-        async |it: &Scene| {
-            it.0.lock().faults.always.extend((0..10).map(|machine| (machine, WriteFault::Refuse)));
-            it.play(each(0..10, MachineEvent::Vanish), 5).await;
-            it.play(each(10..11, MachineEvent::Vanish), 55).await;
-            assert_eq!((it.count(|_| true), it.node(10)), (11, None));
-        },
-    );
+    for fault in [WriteFault::Refuse, WriteFault::Hang] {
+        scene(
+            &cluster_of(12, TWO_HOMED),
+            |_| (),
+            async |it: &Scene| {
+                it.0.lock().faults.always.extend((0..10).map(|machine| (machine, fault)));
+                it.play(each(0..10, MachineEvent::Vanish), 5).await;
+                it.play(each(10..11, MachineEvent::Vanish), 75).await;
+                assert_eq!((it.count(|_| true), it.node(10)), (11, None), "{fault:?}");
+            },
+        );
+    }
 }
 
 #[test]
@@ -137,6 +139,33 @@ fn a_fight_over_a_label_slows_down_with_one_warning_and_holds_up_no_address() {
             it.play([Event::Machine(0, MachineEvent::Renumber)], 65).await;
             let first = it.0.lock().machines[0].ips.first;
             assert_eq!(it.node(0).unwrap().addresses[0].ip(), Some(first));
+        },
+    );
+}
+
+#[test]
+fn a_fight_over_one_node_slows_no_repair_on_another() {
+    scene(
+        &cluster_of(2, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.play([Event::Rival(0, RivalField::Addresses, 3600)], 300).await;
+            it.play([Event::Rival(1, RivalField::Addresses, 1)], 5).await;
+            assert!(leads_with_first_interface(&it.node(1).unwrap()));
+        },
+    );
+}
+
+#[test]
+fn a_running_node_is_served_during_a_flood_of_new_nodes_whose_writes_hang() {
+    scene(
+        &cluster_of(1, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.0.lock().faults.always.extend((1..=500).map(|machine| (machine, WriteFault::Hang)));
+            it.play([Event::Join(TWO_HOMED); 500], 1).await;
+            it.play([Event::Machine(0, MachineEvent::Renumber), Event::Machine(0, MachineEvent::Reboot)], 20).await;
+            assert_eq!(it.events("PrimaryIPChanged"), 1);
         },
     );
 }
