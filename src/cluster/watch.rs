@@ -6,14 +6,13 @@
 use std::time::Duration;
 
 use futures::{
-    StreamExt,
+    Stream, StreamExt,
     future::ready,
     stream::{self, LocalBoxStream},
 };
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::{BodyStream, StreamBody};
 use kube::{
     Api, Client,
-    client::Body,
     runtime::{
         WatchStreamExt,
         watcher::{self, Event, watcher},
@@ -71,7 +70,19 @@ fn translate(event: Result<Event<Watched>, watcher::Error>) -> Option<WatchEvent
 
 #[derive(Debug, thiserror::Error)]
 #[error("the API server has sent nothing for {LONGEST_SILENCE:?}")]
-struct Silence;
+pub struct Silence;
+
+/// Ends with an error once the connection has been silent for too long.
+pub fn until_silent<S: Stream + Unpin>(connection: S) -> impl Stream<Item = Result<S::Item, Silence>> {
+    let next = |connection: Option<S>| async move {
+        let mut connection = connection?;
+        match timeout(LONGEST_SILENCE, connection.next()).await {
+            Ok(item) => Some((Ok(item?), Some(connection))),
+            Err(_) => Some((Err(Silence), None)),
+        }
+    };
+    stream::unfold(Some(connection), next).fuse()
+}
 
 /// kube's own read timeout ends a watch as if the server had, so nobody would learn of it.
 fn failing_on_silence(client: Client) -> Client {
@@ -79,14 +90,8 @@ fn failing_on_silence(client: Client) -> Client {
         let client = client.clone();
         async move {
             let response = timeout(LONGEST_SILENCE, client.send(request)).await.map_err(|_| Silence)??;
-            let next_frame = |body: Option<Body>| async move {
-                let mut body = body?;
-                match timeout(LONGEST_SILENCE, body.frame()).await {
-                    Ok(frame) => Some((frame?.map_err(BoxError::from), Some(body))),
-                    Err(_) => Some((Err(Silence.into()), None)),
-                }
-            };
-            Ok::<_, BoxError>(response.map(|body| StreamBody::new(stream::unfold(Some(body), next_frame).fuse())))
+            let frames = |body| until_silent(BodyStream::new(body)).map(|frame| Ok::<_, BoxError>(frame??));
+            Ok::<_, BoxError>(response.map(|body| StreamBody::new(frames(body))))
         }
     });
     Client::new(service, "default")

@@ -8,21 +8,22 @@ use futures::{
     stream::{self, LocalBoxStream},
 };
 use tokio::{
-    sync::mpsc::unbounded_channel,
-    time::{Instant, sleep, sleep_until},
+    sync::mpsc::{UnboundedReceiver, unbounded_channel},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
     events::{later, rivals_write},
     promises,
     story::WriteFault,
-    world::{Shared, World, lasts, number, seconds},
+    world::{Shared, WATCHING_AGAIN_WITHIN, World, lasts, number, seconds},
 };
 use crate::{
     cluster::{
         api::{ApiServer, NodeEvent, WatchEvent},
         error::Error,
         intents::Record,
+        watch::until_silent,
     },
     decide::{
         node::{Condition, Node},
@@ -119,6 +120,14 @@ impl ModelCluster {
     }
 }
 
+/// A connection that is silent for ever. Only nodeaddr's own patience ends it.
+async fn notice_silence(shared: &Shared) {
+    let mut connection = std::pin::pin!(until_silent(stream::pending::<()>()));
+    if timeout(WATCHING_AGAIN_WITHIN, connection.next()).await.is_err() {
+        shared.lock().violate("a silent watch goes unnoticed".into());
+    }
+}
+
 fn expect_version(world: &World, machine: usize, version: &str) -> Result<(), Error> {
     let node = world.machines[machine].node.as_ref().ok_or(Error::NotFound)?;
     if node.resource_version == version { Ok(()) } else { Err(Error::Conflict) }
@@ -157,10 +166,17 @@ impl ApiServer for ModelCluster {
         let mut world = self.0.lock();
         world.watch = Some(sender);
         world.relist();
-        let next = async |mut receiver: tokio::sync::mpsc::UnboundedReceiver<(Instant, WatchEvent)>| {
-            let (arrives, event) = receiver.recv().await?;
-            sleep_until(arrives).await;
-            Some((event, receiver))
+        let shared = self.0.clone();
+        let next = move |mut receiver: UnboundedReceiver<(Instant, WatchEvent)>| {
+            let shared = shared.clone();
+            async move {
+                let (arrives, event) = receiver.recv().await?;
+                sleep_until(arrives).await;
+                if matches!(event, WatchEvent::Failed(_)) {
+                    notice_silence(&shared).await;
+                }
+                Some((event, receiver))
+            }
         };
         stream::unfold(receiver, next).chain(stream::pending()).boxed_local()
     }

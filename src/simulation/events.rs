@@ -7,7 +7,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     story::{CloudFault, Event, MachineEvent, MachineSpec, RivalField, WatchFault},
-    world::{INSTANCE_TYPE, Ips, Life, Machine, Restart, Rival, Shared, World, lasts, name, seconds, uid},
+    world::{
+        INSTANCE_TYPE, Ips, Life, Machine, Restart, Rival, Shared, WATCHING_AGAIN_WITHIN, World, lasts, name, seconds,
+        uid,
+    },
 };
 use crate::{
     cluster::{api::WatchEvent, error::Error},
@@ -63,7 +66,10 @@ pub fn happen(shared: &Shared, event: Event) {
         Event::Cloud(fault, _) => world.faults.cloud.push((fault, until)),
         Event::Swap(fault, _) => world.faults.swap.push((fault, until)),
         Event::Write(fault, _) => world.faults.write.push((fault, until)),
+        Event::Watch(WatchFault::Silence, _) if lasts(&world.faults.watch, WatchFault::Silence).is_some() => {}
         Event::Watch(fault, _) => {
+            let until = if fault == WatchFault::Silence { now + WATCHING_AGAIN_WITHIN } else { until };
+            world.keep_busy_until(until);
             world.faults.watch.push((fault, until));
             match fault {
                 WatchFault::Lag => world.keep_busy_until(until + seconds(5)),

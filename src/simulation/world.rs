@@ -20,6 +20,7 @@ pub type Shared = Arc<Mutex<World>>;
 
 pub const REFRESH: Duration = Duration::from_secs(60);
 pub const GRACE: Duration = Duration::from_secs(20);
+pub const WATCHING_AGAIN_WITHIN: Duration = Duration::from_secs(35);
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
 pub fn seconds(count: u64) -> Duration {
@@ -270,7 +271,7 @@ impl World {
             return;
         }
         let lag = if lasts(&self.faults.watch, WatchFault::Lag).is_some() { seconds(5) } else { self.latency() / 4 };
-        let arrives = lasts(&self.faults.watch, WatchFault::Silence).unwrap_or(Instant::now()) + lag;
+        let arrives = Instant::now() + lag;
         if let Some(watch) = &self.watch {
             let _ = watch.send((arrives, event));
         }
