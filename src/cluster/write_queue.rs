@@ -177,7 +177,8 @@ impl<'a> WriteQueue<'a> {
     pub fn settle(&mut self, uid: &str) {
         let Some(hindrance) = self.hindrances.get_mut(uid) else { return };
         hindrance.failures.retain(|kind, _| *kind == Kind::Delete);
-        if hindrance.failures.is_empty() {
+        let is_throttled = hindrance.throttled_until.is_some_and(|until| Instant::now() < until);
+        if hindrance.failures.is_empty() && !is_throttled {
             self.hindrances.remove(uid);
         }
     }

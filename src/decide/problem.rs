@@ -52,6 +52,10 @@ impl Reason {
         )
     }
 
+    pub fn is_about_pool(self) -> bool {
+        self.as_str().starts_with("StaticIP")
+    }
+
     /// Whether the message quotes an error, whose text can differ on every try.
     pub fn quotes_an_error(self) -> bool {
         matches!(self, Self::CloudUnavailable | Self::CloudAccessDenied | Self::WriteRefused)

@@ -135,6 +135,10 @@ fn reply(world: &mut World, query: &Query, asked_at: Instant) -> Reply {
         instance.addresses.remove(world.random.usize(..instance.addresses.len()));
     } else if wrong_for < MISREPORT_FOR && former != truth && strikes(world, CloudFault::Stale) {
         instance = describe(world, machine, former);
+        // A move that the cloud forces looks like one that it does not, and may tip the guard to the safe side.
+        if former.first != truth.first {
+            world.ever_movable.insert(machine);
+        }
     } else {
         return Reply { lookup: Lookup::Found(Arc::new(instance)), facts, is_true: true };
     }

@@ -66,7 +66,7 @@ pub fn order(node: &Node, instance: &Instance, policy: &AddressPolicy) -> Ordere
     name_rules(&mut addresses, policy);
     Ordered {
         list: overridden.and_then(|()| shown(node, &addresses)),
-        displaced_ips: displaced(&incumbents, &addresses),
+        displaced_ips: displaced(node, &incumbents, &addresses),
         applied: strongest.ok().flatten(),
         sort_order: policy.sort_order.clone(),
         addresses,
@@ -151,18 +151,17 @@ fn hide_secondaries(addresses: &mut [RankedAddress], present: &[NodeAddress], po
 /// displaced, or else the Node's first. Without that memory, a move would outlast its setting.
 fn find_incumbents(node: &Node, addresses: &[RankedAddress]) -> BTreeMap<Group, IpAddr> {
     // Of any type, as a setting can change that too.
-    let held: BTreeSet<_> = addresses.iter().filter_map(|it| it.ip).collect();
-    let held_leaders = |list: &[NodeAddress]| {
-        let mut leaders = BTreeMap::new();
-        for (kind, ip) in list.iter().filter_map(|entry| entry.kind.zip(entry.ip())) {
-            leaders.entry(group_of(kind, ip)).or_insert(ip);
-        }
-        leaders.retain(|_, ip| held.contains(ip));
-        leaders
-    };
-    let mut incumbents = held_leaders(&node.addresses);
-    incumbents.extend(held_leaders(&node.displaced_ips));
-    incumbents
+    let is_held = |(_, ip): &(Group, IpAddr)| addresses.iter().any(|it| it.ip == Some(*ip));
+    leaders(&node.addresses).into_iter().chain(leaders(&node.displaced_ips)).filter(is_held).collect()
+}
+
+/// The first IP of each type and family.
+fn leaders(list: &[NodeAddress]) -> BTreeMap<Group, IpAddr> {
+    let mut leaders = BTreeMap::new();
+    for (kind, ip) in list.iter().filter_map(|entry| entry.kind.zip(entry.ip())) {
+        leaders.entry(group_of(kind, ip)).or_insert(ip);
+    }
+    leaders
 }
 
 /// Marks each incumbent, unless `address-sort-order` prefers another.
@@ -179,10 +178,17 @@ fn mark_incumbents(addresses: &mut [RankedAddress], incumbents: &BTreeMap<Group,
 }
 
 /// The incumbents that do not lead. `addresses` must be sorted.
-fn displaced(incumbents: &BTreeMap<Group, IpAddr>, addresses: &[RankedAddress]) -> Vec<NodeAddress> {
-    let leader = |group| addresses.iter().find(|it| it.group() == Some(group) && it.is_shown()).and_then(|it| it.ip);
-    let displaced = incumbents.iter().filter(|(group, ip)| leader(**group) != Some(**ip));
-    displaced.map(|((kind, _), ip)| NodeAddress { kind: Some(*kind), address: ip.to_string() }).collect()
+fn displaced(node: &Node, incumbents: &BTreeMap<Group, IpAddr>, addresses: &[RankedAddress]) -> Vec<NodeAddress> {
+    // An answer that lacks a displaced IP may be a partial one, so it erases no memory.
+    let mut displaced = leaders(&node.displaced_ips);
+    displaced.retain(|_, ip| addresses.iter().all(|it| it.ip != Some(*ip)));
+    for (&group, &ip) in incumbents {
+        let leader = addresses.iter().find(|it| it.group() == Some(group) && it.is_shown());
+        if leader.and_then(|it| it.ip) != Some(ip) {
+            displaced.insert(group, ip);
+        }
+    }
+    displaced.into_iter().map(|((kind, _), ip)| NodeAddress { kind: Some(kind), address: ip.to_string() }).collect()
 }
 
 fn sort(addresses: &mut [RankedAddress], policy: &AddressPolicy) {

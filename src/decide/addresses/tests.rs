@@ -108,6 +108,8 @@ fn taking_a_setting_out_undoes_its_move_where_the_cloud_names_no_primary() {
         let Ordered { list, displaced_ips, .. } = order(&before, &server, &setting);
         let moved = Node { addresses: list.unwrap(), displaced_ips, ..before.clone() };
         assert_ne!(moved.addresses[0], before.addresses[0]);
+        let partial = Instance { names_primary: false, ..instance("InternalIP=10.0.0.1 InternalIP=10.2.0.1") };
+        assert_eq!(order(&moved, &partial, &setting).displaced_ips, moved.displaced_ips);
         let undone = order(&moved, &server, &policy(&[]));
         assert_eq!((undone.list, undone.displaced_ips), (Ok(before.addresses.clone()), Vec::new()));
     }

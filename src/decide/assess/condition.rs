@@ -39,8 +39,6 @@ fn is_over(snapshot: &Snapshot<'_>, assessment: &Assessment) -> bool {
         return true;
     }
     let undecided = assessment.state == State::Pending && node.is_initialized();
-    match snapshot.lookup {
-        Some(Lookup::Found(_)) => !undecided && snapshot.static_ip != StaticIp::Undecided,
-        _ => false,
-    }
+    let awaits_pool = snapshot.static_ip == StaticIp::Undecided && reason.is_some_and(Reason::is_about_pool);
+    matches!(snapshot.lookup, Some(Lookup::Found(_))) && !undecided && !awaits_pool
 }

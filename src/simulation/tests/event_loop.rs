@@ -187,6 +187,34 @@ fn a_taint_that_keeps_coming_back_is_removed_ever_more_slowly() {
 }
 
 #[test]
+fn a_hold_that_is_over_is_taken_off_a_stopped_member_of_a_pool() {
+    scene(
+        &cluster_of(6, MachineSpec { in_pool: true, ..TWO_HOMED }),
+        |_| (),
+        async |it: &Scene| {
+            it.play([WRONG_LINE, Event::Machine(0, MachineEvent::PowerOff)], 15).await;
+            it.play([Event::ReloadPool(true), Event::Reload(Setting::Plain)], 5).await;
+            assert_eq!(it.reason(0), None);
+        },
+    );
+}
+
+#[test]
+fn a_pause_that_the_api_server_asks_for_outlasts_the_write_that_met_it() {
+    scene(
+        &cluster_of(2, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.0.lock().faults.always.insert(0, WriteFault::Throttle);
+            it.play([Event::Rival(0, RivalField::InstanceType, 1)], 1).await;
+            it.0.lock().faults.always.clear();
+            it.play([Event::Machine(0, MachineEvent::Flap(60)), Event::Machine(0, MachineEvent::Terminate)], 10).await;
+            assert_eq!(it.node(0), None);
+        },
+    );
+}
+
+#[test]
 fn a_dry_run_writes_nothing() {
     let story = Story { reserved_addresses: 1, ..cluster_of(3, MachineSpec { in_pool: true, ..TWO_HOMED }) };
     scene(
