@@ -1,9 +1,7 @@
 //! From EC2's description of an instance to an [`Instance`]. No I/O.
 
-use aws_sdk_ec2::types::{AttachmentStatus, InstanceStateName, NetworkInterfaceStatus};
+use aws_sdk_ec2::types::{self as ec2, AttachmentStatus, InstanceStateName, NetworkInterfaceStatus};
 use nodeaddr_core::{Address, AddressKind, Facts, Family, Instance, InstanceType, Interface, Power, Role, plain_text};
-
-use crate::description as ec2;
 
 /// The network card and device index of the interface that an instance boots with.
 const BOOT: (u32, u32) = (0, 0);
@@ -72,7 +70,7 @@ pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, keep_
     let running = state == Some(&InstanceStateName::Running);
     let mut addresses = Vec::new();
     let mut public_slot = None;
-    for nic in &source.network_interfaces {
+    for nic in source.network_interfaces() {
         let Some(rank) = rank(nic, running) else { continue };
         let interface = Interface::new(rank, nic.network_interface_id.as_deref().unwrap_or_default());
         add_addresses(&mut addresses, nic, &interface);
@@ -98,7 +96,7 @@ pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, keep_
     };
     let zone_id = placement.and_then(|place| place.availability_zone_id.as_deref()).filter(|id| !id.is_empty());
     let tags =
-        || source.tags.iter().filter_map(|tag| Some((tag.key.as_deref()?, tag.value.as_deref().unwrap_or_default())));
+        || source.tags().iter().filter_map(|tag| Some((tag.key.as_deref()?, tag.value.as_deref().unwrap_or_default())));
     let reason = source.state_reason.as_ref().and_then(|reason| reason.code.as_deref());
     Some(Described {
         instance: Instance {
@@ -128,30 +126,30 @@ fn facts(state: &InstanceStateName, reason: Option<&str>) -> Facts {
     Facts::new(power, plain_text(state.as_str(), 40))
 }
 
-fn primary_ipv4(nic: &ec2::Interface) -> Option<&str> {
-    let marked = nic.private_ip_addresses.iter().find(|ip| ip.primary == Some(true));
+fn primary_ipv4(nic: &ec2::InstanceNetworkInterface) -> Option<&str> {
+    let marked = nic.private_ip_addresses().iter().find(|ip| ip.primary == Some(true));
     marked.and_then(|ip| ip.private_ip_address.as_deref()).or(nic.private_ip_address.as_deref())
 }
 
-fn add_addresses(addresses: &mut Vec<Address>, nic: &ec2::Interface, interface: &Interface) {
+fn add_addresses(addresses: &mut Vec<Address>, nic: &ec2::InstanceNetworkInterface, interface: &Interface) {
     let mut add = |ip: Option<&str>, role| {
         addresses.extend(ip.map(|ip| Address::new(AddressKind::InternalIP, ip, interface, role)));
     };
     let primary = primary_ipv4(nic);
     add(primary, Role::Primary);
-    for ip in nic.private_ip_addresses.iter().map(|ip| ip.private_ip_address.as_deref()) {
+    for ip in nic.private_ip_addresses().iter().map(|ip| ip.private_ip_address.as_deref()) {
         if ip != primary {
             add(ip, Role::Secondary);
         }
     }
-    for ip in &nic.ipv6_addresses {
+    for ip in nic.ipv6_addresses() {
         let role = if ip.is_primary_ipv6 == Some(true) { Role::Primary } else { Role::Candidate };
         add(ip.ipv6_address.as_deref(), role);
     }
 }
 
 /// The network card and device index of an interface whose addresses count.
-fn rank(nic: &ec2::Interface, running: bool) -> Option<(u32, u32)> {
+fn rank(nic: &ec2::InstanceNetworkInterface, running: bool) -> Option<(u32, u32)> {
     let attachment = nic.attachment.as_ref()?;
     let index = |index: Option<i32>| index.unwrap_or(0).unsigned_abs();
     let rank = (index(attachment.network_card_index), index(attachment.device_index));

@@ -2,7 +2,6 @@
 
 mod aws;
 mod config;
-mod description;
 mod elastic_ips;
 mod errors;
 mod imds;
@@ -16,7 +15,6 @@ mod region;
 mod resolver;
 mod session;
 mod transport;
-mod trim;
 
 use std::sync::Arc;
 

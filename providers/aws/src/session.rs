@@ -12,17 +12,15 @@ use aws_sdk_ec2::{
         describe_addresses::builders::DescribeAddressesFluentBuilder,
         describe_availability_zones::builders::DescribeAvailabilityZonesFluentBuilder,
         describe_instance_topology::builders::DescribeInstanceTopologyFluentBuilder,
-        describe_instances::{DescribeInstancesError, DescribeInstancesInput, builders::DescribeInstancesInputBuilder},
+        describe_instances::{
+            DescribeInstancesError, DescribeInstancesInput, DescribeInstancesOutput,
+            builders::DescribeInstancesInputBuilder,
+        },
     },
 };
 use aws_smithy_types::Document;
 
-use crate::{
-    config::ServiceOverride,
-    description::{Narrow, Reply},
-    login::sts_client,
-    region::Region,
-};
+use crate::{config::ServiceOverride, login::sts_client, region::Region};
 
 pub struct Session {
     pub region: Region,
@@ -53,9 +51,9 @@ impl Session {
     pub async fn describe_instances(
         &self,
         request: DescribeInstancesInputBuilder,
-    ) -> Result<Reply, SdkError<DescribeInstancesError>> {
+    ) -> Result<DescribeInstancesOutput, SdkError<DescribeInstancesError>> {
         // The SDK's futures are large, and each layer above would hold a copy.
-        Box::pin(request.send_with(&self.ec2)).await.map(Reply::narrow)
+        Box::pin(request.send_with(&self.ec2)).await
     }
 
     pub fn describe_availability_zones(&self) -> DescribeAvailabilityZonesFluentBuilder {

@@ -11,10 +11,8 @@ use nodeaddr_core::{
     http::{self, Reply},
     tls::{Roots, Tls},
 };
-use reqwest::{Client, Method, header::CONTENT_LENGTH};
+use reqwest::{Client, Method};
 use serde_json::{Map, Value};
-
-use crate::trim;
 
 /// The SDK's connector cannot be given a certificate verifier or Go's proxy rules, so reqwest takes its place.
 #[derive(Debug)]
@@ -65,18 +63,10 @@ fn response(reply: Reply, expects_xml: bool) -> Result<HttpResponse, ConnectorEr
     if expects_xml && reply.status.is_success() && !body.trim_ascii_end().ends_with(b"Response>") {
         return Err(bad_reply("the reply is cut short, or is not from AWS"));
     }
-    let body = if trim::applies_to(&body) {
-        trim::trim(&body).map_err(|_| bad_reply("the reply is not well-formed XML"))?.into()
-    } else {
-        SdkBody::from(body)
-    };
     let status = reply.status.as_u16().try_into().map_err(|_| bad_reply("the reply has no valid status"))?;
-    let mut response = HttpResponse::new(status, body);
+    let mut response = HttpResponse::new(status, SdkBody::from(body));
     for (name, value) in &reply.headers {
-        // The body's length may have changed.
-        if name != CONTENT_LENGTH
-            && let Ok(value) = value.to_str()
-        {
+        if let Ok(value) = value.to_str() {
             response.headers_mut().append(name.to_string(), value.to_owned());
         }
     }

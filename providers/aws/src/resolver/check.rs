@@ -28,7 +28,7 @@ async fn try_calls(reading: &Reading<'_>) -> Vec<Check> {
 
     let list = async { session.describe_instances(session::instances().max_results(5)).await.map_err(classify) };
     let listed = calls.run("describe_instances", list).await;
-    let instances = listed.iter().flat_map(|reply| &reply.reservations).flat_map(|group| &group.instances);
+    let instances = listed.iter().flat_map(|reply| reply.reservations()).flat_map(|group| group.instances());
     let sample = instances.filter_map(|it| it.instance_id.clone()).take(1).collect();
 
     let zones = labels::zone_ids(session, calls).await;

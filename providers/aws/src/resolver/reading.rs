@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use aws_sdk_ec2::error::ProvideErrorMetadata;
+use aws_sdk_ec2::{error::ProvideErrorMetadata, operation::describe_instances::DescribeInstancesOutput};
 use nodeaddr_core::{Answers, Calls, CloudError, ErrorKind, Instance, Match, Query, renewing::Renewing};
 
 use crate::{
     aws::Aws,
-    description::Reply,
     errors::classify,
     instance::{Described, describe},
     labels::Labels,
@@ -54,10 +53,10 @@ pub enum ById {
 }
 
 impl Reading<'_> {
-    pub fn described(&self, reply: &Reply) -> Result<Vec<Described>, CloudError> {
+    pub fn described(&self, reply: &DescribeInstancesOutput) -> Result<Vec<Described>, CloudError> {
         let mut described = Vec::new();
-        for reservation in &reply.reservations {
-            for instance in &reservation.instances {
+        for reservation in reply.reservations() {
+            for instance in reservation.instances() {
                 let owner = reservation.owner_id.as_deref();
                 let instance = describe(instance, owner, &self.session.region.name, self.shared.keep_tags);
                 described.push(instance.ok_or_else(|| partial("an instance without an ID"))?);
