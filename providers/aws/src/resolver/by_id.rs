@@ -67,7 +67,6 @@ impl<'a> Reading<'a> {
                 None => self.answer_gone(named, Gone::NotFound),
             }
         }
-        // The batches of every scope may wait for their labels at once, so each holds its instances only once.
         drop(described);
         self.answer_found(found).await;
     }

@@ -72,6 +72,7 @@ impl Reading<'_> {
                 Err(error) => self.answers.fail([query], &error),
             }
         }
+        drop(exact);
         self.answer_found(found).await;
         Ok(missed)
     }
@@ -90,6 +91,7 @@ impl Reading<'_> {
                 Err(error) => self.answers.fail([query], &error),
             }
         }
+        drop(similar);
         self.answer_found(found).await;
         Ok(())
     }

@@ -98,6 +98,7 @@ impl Reading<'_> {
         self.calls.run("describe_instances", call).await
     }
 
+    /// The batches of every scope may wait here for their labels at once, so callers drop their own copy first.
     pub async fn answer_found(&self, found: Vec<Found<'_>>) {
         let (mut instances, rest): (Vec<_>, Vec<_>) =
             found.into_iter().map(|found| (found.instance, (found.query, found.facts))).unzip();
