@@ -154,7 +154,9 @@ impl<'a> Allocator<'a> {
             .sort_by_key(|it| (!shown_by.contains_key(&it.ip), inputs.suspect.contains(it.id.as_str()), it.ip));
 
         for job in inputs.jobs {
-            let member = inputs.members.iter().find(|it| it.node.name == job.intent.node);
+            // During a relist, a deleted Node is still there beside the one that has taken its name.
+            let namesakes = inputs.members.iter().filter(|it| it.node.name == job.intent.node);
+            let member = namesakes.max_by_key(|it| it.node.created);
             let is_own_node = inputs.own(&job.intent.node).is_some();
             allocator.result.steps.push(job::next_step(job, member, inputs.pools, inputs.addresses, is_own_node));
             allocator.swapping |= member.is_some_and(|it| it.node.is_initialized());

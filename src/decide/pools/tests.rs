@@ -9,9 +9,26 @@ use crate::decide::{
     problem::Reason,
 };
 
-/// Names that start with `new` are tainted. Addresses are `(tag, holder)`.
+/// Names that start with `new` are tainted.
+fn node_in_slot(name: &str, slot: &str) -> (Node, Instance) {
+    let node = if name.starts_with("new") { new_node() } else { running_node("") };
+    let instance = Instance { public_slot: Some(slot.into()), ..instance("ExternalIP=198.51.100.1") };
+    (Node { name: name.into(), uid: slot.into(), ..node }, instance)
+}
+
 fn decided(
     names: &[&str],
+    addresses: &[(&str, Option<&str>)],
+    jobs: &[Job],
+    own_node: Option<(&str, OwnNode)>,
+) -> Allocation {
+    let nodes: Vec<_> = names.iter().map(|name| node_in_slot(name, name)).collect();
+    decided_for(&nodes, addresses, jobs, own_node)
+}
+
+/// Addresses are `(tag, holder)`.
+fn decided_for(
+    nodes: &[(Node, Instance)],
     addresses: &[(&str, Option<&str>)],
     jobs: &[Job],
     own_node: Option<(&str, OwnNode)>,
@@ -23,15 +40,6 @@ fn decided(
         wait: true,
         reclaim: false,
     }];
-    let node = |name: &&str| Node {
-        name: (*name).into(),
-        uid: (*name).into(),
-        ..if name.starts_with("new") { new_node() } else { running_node("") }
-    };
-    let nodes: Vec<_> = names
-        .iter()
-        .map(|name| (node(name), Instance { public_slot: Some((*name).into()), ..instance("ExternalIP=198.51.100.1") }))
-        .collect();
     let members: Vec<_> =
         nodes.iter().map(|(node, instance)| Member { node, instance: Some(instance), pool: pools.first() }).collect();
     let reserved = |((tag, holder), n): (&(&str, Option<&str>), u8)| Reserved {
@@ -110,6 +118,17 @@ fn a_recorded_intent_is_resumed_finished_or_undone() {
     assert_eq!(step(&["a"], &[("ours", None), ("theirs", Some("a"))], None), Step::Undo);
     assert_eq!(step(&[], &[("ours", None)], None), Step::Undo);
     assert_eq!(step(&["a"], &[("ours", None)], Some(("a", OwnNode::Alone))), Step::Undo);
+}
+
+#[test]
+fn a_job_goes_on_for_the_newer_of_two_nodes_with_its_name() {
+    let jobs = [Job::new(decided(&["a"], &[("ours", None)], &[], None).start[0].clone())];
+    let deleted = node_in_slot("a", "former");
+    let mut newer = node_in_slot("a", "a");
+    newer.0.created = deleted.0.created + jiff::SignedDuration::from_secs(1);
+    for nodes in [[deleted.clone(), newer.clone()], [newer, deleted]] {
+        assert_eq!(decided_for(&nodes, &[("ours", None)], &jobs, None).steps, [Step::Attach]);
+    }
 }
 
 #[test]
