@@ -17,7 +17,7 @@ use super::{
     writer::{Action, NodeWrite, Writer, Written},
 };
 use crate::decide::{
-    node::{Node, Uid},
+    node::{ByUid, Node, Uid},
     patch::NodePatch,
 };
 
@@ -98,7 +98,7 @@ pub struct WriteQueue<'a> {
     in_flight: FuturesUnordered<LocalBoxFuture<'a, (Attempt, Instant, Written)>>,
     /// By attempt.
     lanes: [Lane; 2],
-    hindrances: BTreeMap<Uid, Hindrance>,
+    hindrances: ByUid<Hindrance>,
     timers: BTreeSet<(Instant, Uid)>,
 }
 
@@ -109,7 +109,7 @@ impl<'a> WriteQueue<'a> {
             slots,
             in_flight: FuturesUnordered::new(),
             lanes: Default::default(),
-            hindrances: BTreeMap::new(),
+            hindrances: ByUid::new(),
             timers: BTreeSet::new(),
         }
     }
@@ -179,12 +179,12 @@ impl<'a> WriteQueue<'a> {
         hindrance.failures.retain(|kind, _| *kind == Kind::Delete);
         let is_throttled = hindrance.throttled_until.is_some_and(|until| Instant::now() < until);
         if hindrance.failures.is_empty() && !is_throttled {
-            self.hindrances.remove(uid);
+            self.hindrances.swap_remove(uid);
         }
     }
 
     pub fn forget(&mut self, uid: &Uid) {
-        self.hindrances.remove(uid);
+        self.hindrances.swap_remove(uid);
         self.writer.forget(uid);
     }
 

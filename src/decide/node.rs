@@ -2,6 +2,7 @@
 
 use std::{fmt, net::IpAddr, sync::Arc};
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use nodeaddr_core::{AddressKind, plain_text};
 use serde::{Deserialize, Serialize, ser::SerializeStruct};
@@ -21,6 +22,10 @@ pub const FIELD_MANAGER: &str = "nodeaddr";
 pub const MAX_ADDRESSES: usize = 4096;
 
 pub type Uid = Arc<str>;
+
+/// For a map that can hold every Node. A tree is slow to search by UID, and the order of a plain hash map would
+/// keep a simulation from being replayed. This one's order is still an accident, so no decision may depend on it.
+pub type ByUid<T> = IndexMap<Uid, T>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {

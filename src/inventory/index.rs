@@ -1,19 +1,21 @@
 //! From a key that Nodes can share to those Nodes.
 
-use std::{borrow::Borrow, collections::BTreeMap};
+use std::{borrow::Borrow, hash::Hash};
+
+use indexmap::IndexMap;
 
 use crate::decide::node::Uid;
 
-pub struct Index<K>(BTreeMap<K, Vec<Uid>>);
+pub struct Index<K>(IndexMap<K, Vec<Uid>>);
 
 impl<K> Default for Index<K> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(IndexMap::new())
     }
 }
 
-impl<K: Ord> Index<K> {
-    pub fn get<Q: Ord + ?Sized>(&self, key: &Q) -> &[Uid]
+impl<K: Hash + Eq> Index<K> {
+    pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> &[Uid]
     where
         K: Borrow<Q>,
     {
@@ -28,7 +30,7 @@ impl<K: Ord> Index<K> {
         let Some(uids) = self.0.get_mut(key) else { return };
         uids.retain(|other| other != uid);
         if uids.is_empty() {
-            self.0.remove(key);
+            self.0.swap_remove(key);
         }
     }
 }

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use indexmap::IndexMap;
 use nodeaddr_core::{Gone, Instance, Lookup};
 use tokio::time::Instant;
 use tracing::{info, warn};
@@ -16,7 +17,7 @@ use crate::{
     decide::{
         assess::Snapshot,
         deletion::Accounts,
-        node::{Node, Uid},
+        node::{ByUid, Node, Uid},
         patch::NodePatch,
         policy::Policy,
         scopes::{Scope, ScopeName},
@@ -55,9 +56,9 @@ pub struct Inventory<'a> {
     pub policy: &'a Policy,
     /// For asking about a Node out of turn.
     pub sync: Router,
-    entries: BTreeMap<Uid, Box<Entry>>,
+    entries: ByUid<Box<Entry>>,
     by_instance: Index<String>,
-    by_name: BTreeMap<Box<str>, Uid>,
+    by_name: IndexMap<Box<str>, Uid>,
     accounts: BTreeMap<ScopeName, Accounts>,
     listing: u32,
     listed: bool,
@@ -71,9 +72,9 @@ impl<'a> Inventory<'a> {
         Self {
             policy,
             sync,
-            entries: BTreeMap::new(),
+            entries: ByUid::new(),
             by_instance: Index::default(),
-            by_name: BTreeMap::new(),
+            by_name: IndexMap::new(),
             accounts: BTreeMap::new(),
             listing: 0,
             listed: false,
@@ -200,10 +201,10 @@ impl<'a> Inventory<'a> {
         self.edit_answers(uid, |answers, _| answers.discard_latest());
         self.index(uid, None);
         // After a relist, a new Node may have the name already.
-        if let Some(entry) = self.entries.remove(uid)
+        if let Some(entry) = self.entries.swap_remove(uid)
             && self.by_name.get(entry.node.name.as_str()) == Some(uid)
         {
-            self.by_name.remove(entry.node.name.as_str());
+            self.by_name.swap_remove(entry.node.name.as_str());
         }
         self.revision += 1;
         self.changes.push(Change::Removed(uid.clone()));

@@ -26,7 +26,10 @@ use super::{
     polling::ChangePoll,
     schedule::{Due, Lane, Schedule},
 };
-use crate::decide::{node::Uid, policy::Periods};
+use crate::decide::{
+    node::{ByUid, Uid},
+    policy::Periods,
+};
 
 const LANES: [Lane; 3] = [Lane::Urgent, Lane::Background, Lane::Trickle];
 const TRICKLE_BATCH: usize = 16;
@@ -81,7 +84,7 @@ pub struct SyncManager {
     resolver: Arc<dyn Resolver>,
     calls: Calls,
     periods: Periods,
-    schedules: BTreeMap<Uid, Box<Schedule>>,
+    schedules: ByUid<Box<Schedule>>,
     /// By lane.
     queues: [Queue; 3],
     flights: BTreeMap<u64, Flight>,
@@ -104,7 +107,7 @@ impl SyncManager {
             resolver,
             calls,
             periods,
-            schedules: BTreeMap::new(),
+            schedules: ByUid::new(),
             queues: LANES.map(|_| Queue { waiting: BTreeSet::new(), closed_until: now }),
             flights: BTreeMap::new(),
             next_ticket: 0,
@@ -150,7 +153,7 @@ impl SyncManager {
 
     pub fn forget(&mut self, uid: &Uid) {
         self.set_due(uid, None);
-        self.schedules.remove(uid);
+        self.schedules.swap_remove(uid);
     }
 
     /// Asks again, ahead of routine reads.

@@ -1,6 +1,6 @@
 //! The queue of Nodes to look at, and the way from an assessment to a write.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use super::{
     contest::{Contests, LastWritten},
@@ -19,7 +19,7 @@ use crate::{
         assess::{Assessment, Certificate, Snapshot, State, assess},
         deletion::Withheld,
         fencing::Fence,
-        node::{Node, Uid},
+        node::{ByUid, Node, Uid},
         patch::NodePatch,
         pools::StaticIp,
     },
@@ -45,7 +45,7 @@ pub struct Findings<'a> {
 pub struct NodeController<'a> {
     replica: &'a Replica,
     writer: &'a dyn Writer,
-    nodes: BTreeMap<Uid, Status>,
+    nodes: ByUid<Status>,
     /// New and running Nodes take turns, so that a flood of either holds up none of the other.
     new_nodes: VecDeque<Uid>,
     running_nodes: VecDeque<Uid>,
@@ -61,7 +61,7 @@ impl<'a> NodeController<'a> {
         Self {
             replica,
             writer,
-            nodes: BTreeMap::new(),
+            nodes: ByUid::new(),
             new_nodes: VecDeque::new(),
             running_nodes: VecDeque::new(),
             new_node_is_next: true,
@@ -83,7 +83,7 @@ impl<'a> NodeController<'a> {
             Change::Node(uid) | Change::Answer(uid) => self.enqueue(uid, inventory, writes),
             Change::Heartbeat(uid) if writes.is_waiting(uid) => self.enqueue(uid, inventory, writes),
             Change::Heartbeat(_) => {}
-            Change::Removed(uid) => drop(self.nodes.remove(uid)),
+            Change::Removed(uid) => drop(self.nodes.swap_remove(uid)),
             Change::ForeignAddresses => self.replica.metrics.foreign_changes.inc(),
             Change::Recreated(uid) => {
                 if let Some(entry) = inventory.get(uid) {

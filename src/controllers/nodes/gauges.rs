@@ -133,10 +133,12 @@ impl Gauges {
                 self.by_scope.entry(scope.name.clone()).or_default().add(*state, answered_at);
             }
         }
-        replica.health.set_cloud_error(inventory.entries().find_map(|entry| match &entry.answers.latest {
-            Some(Lookup::Unknown(error)) if !error.is_miss() => Some(error.message.clone()),
+        let errors = inventory.entries().filter_map(|entry| match &entry.answers.latest {
+            Some(Lookup::Unknown(error)) if !error.is_miss() => Some(&error.message),
             _ => None,
-        }));
+        });
+        // Any one will do, as long as it stays the same while other Nodes come and go.
+        replica.health.set_cloud_error(errors.min().cloned());
         let metrics = &replica.metrics;
         set_each(&metrics.nodes, |state| self.all.in_state(state));
         metrics.ready_without_instance.set(ready_without_instance);
