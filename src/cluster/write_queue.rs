@@ -9,10 +9,11 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use nodeaddr_core::backoff;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 use tracing::warn;
 
 use super::{
+    alarm::Alarm,
     error::Error,
     writer::{Action, NodeWrite, Writer, Written},
 };
@@ -100,6 +101,7 @@ pub struct WriteQueue<'a> {
     lanes: [Lane; 2],
     hindrances: ByUid<Hindrance>,
     timers: BTreeSet<(Instant, Uid)>,
+    alarm: Alarm,
 }
 
 impl<'a> WriteQueue<'a> {
@@ -109,8 +111,9 @@ impl<'a> WriteQueue<'a> {
             slots,
             in_flight: FuturesUnordered::new(),
             lanes: Default::default(),
-            hindrances: ByUid::new(),
+            hindrances: ByUid::default(),
             timers: BTreeSet::new(),
+            alarm: Alarm::default(),
         }
     }
 
@@ -192,7 +195,7 @@ impl<'a> WriteQueue<'a> {
     pub async fn next(&mut self) -> Progress {
         loop {
             let deadlines = self.lanes.iter().map(|lane| &lane.holding_slots).chain([&self.timers]);
-            let alarm = deadlines.filter_map(|it| Some(it.first()?.0)).min();
+            let earliest = deadlines.filter_map(|it| Some(it.first()?.0)).min();
             tokio::select! {
                 biased;
                 Some((attempt, slow_at, written)) = self.in_flight.next() => {
@@ -202,7 +205,7 @@ impl<'a> WriteQueue<'a> {
                     self.note_result(&written);
                     return Progress::Finished(Box::new(written));
                 }
-                () = sleep_until_some(alarm) => {}
+                () = self.alarm.wait_until(earliest) => {}
             }
             if self.lanes.iter_mut().any(|lane| pop_due(&mut lane.holding_slots).is_some()) {
                 return Progress::SlotFreed;
@@ -255,13 +258,6 @@ impl<'a> WriteQueue<'a> {
             failures.refusal = Some(message.clone());
         }
         self.timers.insert((failures.retry_at, node.uid.clone()));
-    }
-}
-
-async fn sleep_until_some(alarm: Option<Instant>) {
-    match alarm {
-        Some(at) => sleep_until(at).await,
-        None => std::future::pending().await,
     }
 }
 

@@ -25,7 +25,8 @@ pub type Uid = Arc<str>;
 
 /// For a map that can hold every Node. A tree is slow to search by UID, and the order of a plain hash map would
 /// keep a simulation from being replayed. This one's order is still an accident, so no decision may depend on it.
-pub type ByUid<T> = IndexMap<Uid, T>;
+/// The API server makes the UIDs, so the hash need not withstand chosen keys.
+pub type ByUid<T> = IndexMap<Uid, T, foldhash::fast::RandomState>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {

@@ -72,7 +72,7 @@ impl<'a> Inventory<'a> {
         Self {
             policy,
             sync,
-            entries: ByUid::new(),
+            entries: ByUid::default(),
             by_instance: Index::default(),
             by_name: IndexMap::new(),
             accounts: BTreeMap::new(),

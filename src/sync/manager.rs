@@ -107,7 +107,7 @@ impl SyncManager {
             resolver,
             calls,
             periods,
-            schedules: ByUid::new(),
+            schedules: ByUid::default(),
             queues: LANES.map(|_| Queue { waiting: BTreeSet::new(), closed_until: now }),
             flights: BTreeMap::new(),
             next_ticket: 0,

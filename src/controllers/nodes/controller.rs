@@ -61,7 +61,7 @@ impl<'a> NodeController<'a> {
         Self {
             replica,
             writer,
-            nodes: ByUid::new(),
+            nodes: ByUid::default(),
             new_nodes: VecDeque::new(),
             running_nodes: VecDeque::new(),
             new_node_is_next: true,
