@@ -202,7 +202,7 @@ impl SyncManager {
     }
 
     fn read_out_of_turn(&mut self, uid: &Uid, lane: Lane, delay: Duration) {
-        if let Some(due) = self.schedules.get_mut(uid).and_then(|schedule| schedule.out_of_turn(lane, delay)) {
+        if let Some(due) = self.schedules.get_mut(uid).map(|schedule| schedule.out_of_turn(lane, delay)) {
             self.set_due(uid, Some(due));
         }
     }
@@ -333,7 +333,7 @@ impl SyncManager {
         for uid in uids {
             let Some(schedule) = self.schedules.get_mut(&uid) else { continue };
             let direct = schedule.due.is_some() || schedule.poll.is_some() || !schedule.query.initialized;
-            schedule.flight = Some(self.next_ticket);
+            schedule.begin_lookup(self.next_ticket, asked_at);
             queries.push(Query { ticket: self.next_ticket, routine: !direct, ..schedule.query.clone() });
             self.set_due(&uid, None);
             self.flights.insert(self.next_ticket, Flight { uid, direct, asked_at, jitter });
@@ -364,11 +364,9 @@ impl SyncManager {
         }
         // A Node that was forgotten and wanted again since has an answer of its own coming.
         let schedule = self.schedules.get_mut(&uid).filter(|schedule| schedule.flight == Some(ticket))?;
-        schedule.flight = None;
         let outdated = std::mem::take(&mut schedule.outdated);
         let next = schedule.answered(&lookup, jitter, self.periods);
-        let asked_for = schedule.due.map(|due| schedule.after_rest(due));
-        self.set_due(&uid, asked_for.or(next));
+        self.set_due(&uid, next);
         (!outdated).then_some(Answer { uid, lookup, facts, asked_at, direct })
     }
 }

@@ -52,6 +52,8 @@ pub struct Schedule {
     /// The end of a pause that the cloud asked for.
     rest_until: Option<Instant>,
     reads: TokenBucket,
+    /// When the limit allows the read that is asked for. However often it is asked for, it counts once.
+    allowed_at: Option<Instant>,
 }
 
 impl Schedule {
@@ -66,6 +68,7 @@ impl Schedule {
             retries: 0,
             rest_until: None,
             reads: TokenBucket::new(1.0, READS_IN_A_BURST),
+            allowed_at: None,
         }
     }
 
@@ -77,20 +80,30 @@ impl Schedule {
         }
     }
 
-    /// A read out of turn, after `delay` or as the limit per Node allows. `None` if one as good is due already.
-    pub fn out_of_turn(&mut self, lane: Lane, delay: Duration) -> Option<Due> {
+    /// A read out of turn, after `delay` or with one that is due sooner, as the limit per Node allows.
+    pub fn out_of_turn(&mut self, lane: Lane, delay: Duration) -> Due {
         let now = Instant::now();
-        let was_asked_for = |due: Due| due.at == due.earliest && (due.lane == Lane::Urgent || due.at <= now + delay);
-        if self.due.is_some_and(|due| due.lane <= lane && was_asked_for(due)) {
-            return None;
-        }
         self.retries = 0;
-        let at = now + delay.max(self.reads.reserve());
-        Some(self.after_rest(Due::exactly(lane, at)))
+        self.allowed_at.get_or_insert_with(|| now + self.reads.reserve());
+        self.join(Due::exactly(lane, now + delay), self.due)
+    }
+
+    /// One read in place of two. It takes the earlier time, or else asking often would put it off for good.
+    fn join(&self, asked_for: Due, other: Option<Due>) -> Due {
+        let other = other.unwrap_or(asked_for);
+        let wanted_at = asked_for.at.min(other.at);
+        let at = wanted_at.max(self.allowed_at.unwrap_or(wanted_at));
+        self.after_rest(Due::exactly(asked_for.lane.min(other.lane), at))
+    }
+
+    pub fn begin_lookup(&mut self, ticket: u64, now: Instant) {
+        self.flight = Some(ticket);
+        // The refresh can come before the limit allows a read, and then the turn is kept for the next.
+        self.allowed_at.take_if(|at| *at <= now);
     }
 
     /// Puts a read off until the pause that the cloud asked for is over.
-    pub fn after_rest(&self, due: Due) -> Due {
+    fn after_rest(&self, due: Due) -> Due {
         let Some(rested) = self.rest_until else { return due };
         Due { at: due.at.max(rested), earliest: due.earliest.max(rested), ..due }
     }
@@ -98,6 +111,7 @@ impl Schedule {
     /// Takes in an answer, and says when to ask again if that is before the next refresh.
     /// `jitter` is in 0.5..=1, and the same for a whole batch.
     pub fn answered(&mut self, lookup: &Lookup, jitter: f64, periods: Periods) -> Option<Due> {
+        self.flight = None;
         let now = Instant::now();
         self.refresh_lane = match lookup {
             Lookup::Unknown(_) => None,
@@ -108,6 +122,11 @@ impl Schedule {
             Lookup::Unknown(error) => error.retry_after.map(|wait| now + wait),
             _ => None,
         };
+        let next = self.retry_or_poll(lookup, jitter, periods, now);
+        self.due.map(|asked_for| self.join(asked_for, next)).or(next)
+    }
+
+    fn retry_or_poll(&mut self, lookup: &Lookup, jitter: f64, periods: Periods, now: Instant) -> Option<Due> {
         let retry =
             self.longest_retry(lookup, periods).map(|longest| backoff::delay(FIRST_RETRY, longest, self.retries));
         self.retries = if retry.is_some() { self.retries.saturating_add(1) } else { 0 };

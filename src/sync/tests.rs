@@ -81,13 +81,17 @@ impl Rig {
     }
 
     async fn run(&mut self, seconds: u64) {
+        self.run_for(Duration::from_secs(seconds)).await;
+    }
+
+    async fn run_for(&mut self, time: Duration) {
         let running = async {
             loop {
                 let answer = self.sync.next().await;
                 self.answers.insert(answer.uid, answer.lookup);
             }
         };
-        let _ = timeout(Duration::from_secs(seconds), running).await;
+        let _ = timeout(time, running).await;
     }
 
     fn seconds(&self) -> Vec<u64> {
@@ -110,6 +114,11 @@ fn found(second: u64) -> Option<Lookup> {
 
 fn failed(kind: ErrorKind) -> Option<Lookup> {
     Some(Lookup::Unknown(CloudError::new(kind, "no")))
+}
+
+fn throttled_for(seconds: u64) -> Option<Lookup> {
+    let retry_after = Some(Duration::from_secs(seconds));
+    Some(Lookup::Unknown(CloudError { retry_after, ..CloudError::new(ErrorKind::Throttled, "no") }))
 }
 
 #[tokio::test(start_paused = true)]
@@ -176,15 +185,7 @@ async fn a_name_that_keeps_missing_backs_off_to_ten_minutes() {
 
 #[tokio::test(start_paused = true)]
 async fn retry_after_is_honoured_even_when_the_node_changes() {
-    let mut rig = Rig::new(|_, _| {
-        (
-            0,
-            Some(Lookup::Unknown(CloudError {
-                retry_after: Some(Duration::from_secs(90)),
-                ..CloudError::new(ErrorKind::Throttled, "no")
-            })),
-        )
-    });
+    let mut rig = Rig::new(|_, _| (0, throttled_for(90)));
     rig.want("a", true, false);
     rig.run(10).await;
     rig.sync.start_over(&"a".into());
@@ -219,6 +220,55 @@ async fn a_flapping_node_is_read_once_a_second() {
     }
     let allowed = 6 + rig.cloud.started.elapsed().as_secs() as usize;
     assert!((20..=allowed).contains(&rig.seconds().len()), "{:?}", rig.seconds());
+}
+
+#[tokio::test(start_paused = true)]
+async fn asking_again_and_again_neither_puts_a_read_off_nor_runs_up_a_debt() {
+    let asks: [fn(&mut SyncManager, &Uid); 3] = [
+        |sync, uid| sync.read_now(uid),
+        |sync, uid| sync.read_after(uid, Duration::ZERO),
+        |sync, uid| sync.read_after(uid, Duration::from_millis(500)),
+    ];
+    for (kind, ask) in asks.into_iter().enumerate() {
+        let mut rig = Rig::new(|_, second| (0, found(second)));
+        rig.want("a", true, false);
+        for _ in 0..150 {
+            ask(&mut rig.sync, &"a".into());
+            rig.run_for(Duration::from_millis(200)).await;
+        }
+        let seconds = rig.seconds();
+        assert!((30..=36).contains(&seconds.len()) && rig.longest_gap() == 1, "{kind}: {seconds:?}");
+        rig.run(5).await;
+        rig.sync.read_now(&"a".into());
+        rig.run(1).await;
+        assert_eq!(rig.seconds().last(), Some(&35), "{kind}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn asking_during_a_pause_does_not_lengthen_it() {
+    let mut rig = Rig::new(|_, second| (0, throttled_for(20).filter(|_| second == 0).or(found(second))));
+    rig.want("a", true, false);
+    rig.run(1).await;
+    for _ in 0..90 {
+        rig.sync.read_after(&"a".into(), Duration::ZERO);
+        rig.run_for(Duration::from_millis(200)).await;
+    }
+    rig.run(5).await;
+    assert_eq!(rig.seconds(), [0, 20]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn asking_for_a_late_read_keeps_an_earlier_one() {
+    // The lookup lasts from second 0 to 2, and the Node is polled 5 s after that.
+    for asked_at in [1, 3] {
+        let mut rig = Rig::new(|_, second| (2, found(second)));
+        rig.want("a", true, true);
+        rig.run(asked_at).await;
+        rig.sync.read_after(&"a".into(), Duration::from_secs(30));
+        rig.run(10).await;
+        assert_eq!(rig.seconds(), [0, 7], "asked at second {asked_at}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -61,6 +61,25 @@ async fn a_poll_finds_each_kind_of_change_and_reads_only_those_servers() -> Resu
     lab.until("polls that find nothing", at_rest).await
 }
 
+#[tokio::test]
+async fn a_server_that_every_poll_names_is_still_read() -> Result<()> {
+    let lab = lab(Kind::OpenStack).await?;
+    let servers = lab.join_many(2).await?;
+    let [a, b] = &servers[..] else { unreachable!() };
+    let _controller = patient(&lab).args([NO_REFRESH, "--change-poll-period=200ms"]).spawn().await?;
+    lab.all_initialized().await?;
+
+    // While Nova lags behind a change, the polls ask for more reads than one Node is allowed.
+    lab.cloud.freeze_address_cache(&a.id, true);
+    let reads = lab.cloud.inject(Fault::Late(Duration::ZERO).on("servers.get").containing(&a.id));
+    lab.follows(&lab.cloud.renumber(&a.id)).await?;
+    reads.struck(8).await?;
+
+    lab.cloud.update(&a.id, |server| server.interfaces[0].public_ip = None);
+    lab.cloud.update(&b.id, |server| server.interfaces[0].public_ip = a.interfaces[0].public_ip);
+    external_ips_become(&lab, a, &[]).await
+}
+
 /// One control plane of its own, because the Nodes would slow every list on the shared one.
 #[tokio::test]
 async fn a_large_cluster_joins_by_name_and_is_polled_in_a_few_calls() -> Result<()> {
