@@ -177,7 +177,9 @@ impl Calls {
             error.retry_after = error.retry_after.map(|wait| wait.min(MAX_RETRY_AFTER));
             if error.kind == ErrorKind::Throttled || error.retry_after.is_some() {
                 let until = Instant::now() + error.retry_after.unwrap_or(THROTTLE_REST);
-                self.gate.resting_until.lock().insert(operation, until);
+                // Calls overlap, so a longer pause may have been asked for already.
+                let mut resting_until = self.gate.resting_until.lock();
+                resting_until.entry(operation).and_modify(|known| *known = until.max(*known)).or_insert(until);
             }
             error.during(operation)
         })
@@ -272,6 +274,21 @@ mod tests {
         assert_eq!(calls.run("other", async { Ok(()) }).await, Ok(()));
         sleep(Duration::from_secs(1)).await;
         assert_eq!(calls.run("read", async { Ok(()) }).await, Ok(()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_shorter_pause_does_not_end_a_longer_one() {
+        let calls = calls(100.0);
+        let throttled_after = |seconds, retry_after| async move {
+            sleep(Duration::from_secs(seconds)).await;
+            Err::<(), _>(CloudError { retry_after, ..CloudError::new(ErrorKind::Throttled, "slow down") })
+        };
+        let long = calls.run("read", throttled_after(1, Some(Duration::from_secs(60))));
+        let (long, short) = join(long, calls.run("read", throttled_after(2, None))).await;
+        assert!(long.is_err() && short.is_err());
+        sleep(Duration::from_secs(10)).await;
+        let refusal = calls.run("read", async { Ok(()) }).await.unwrap_err();
+        assert_eq!(refusal.retry_after, Some(Duration::from_secs(49)));
     }
 
     /// A call that the cloud answers after `seconds`. Returns whether it passed, and after how many seconds.
