@@ -33,6 +33,8 @@ use crate::decide::{
 
 const LANES: [Lane; 3] = [Lane::Urgent, Lane::Background, Lane::Trickle];
 const TRICKLE_BATCH: usize = 16;
+/// A read that has waited this long is not held back again, as others may keep the rate limit in debt for good.
+const HELD_BACK_WITHIN: Duration = Duration::from_secs(2);
 
 impl Lane {
     /// How long a read waits for company.
@@ -237,15 +239,22 @@ impl SyncManager {
             if self.departure(lane).is_none_or(|at| at > now) {
                 continue;
             }
-            // While calls queue for the rate limit, waiting makes the batch larger and no later.
-            let backlog = if lane == Lane::Urgent { self.calls.backlog() } else { Duration::ZERO };
+            let backlog = self.backlog_to_wait_out(lane, now);
             if backlog.is_zero() {
                 self.dispatch(lane, self.ready_in(lane, now));
+                self.queues[lane as usize].closed_until = now + lane.spacing();
             } else {
                 self.queues[lane as usize].closed_until = now + backlog;
             }
         }
         LANES.into_iter().filter_map(|lane| self.departure(lane)).chain(poll_at).fold(self.next_refresh, Instant::min)
+    }
+
+    /// An urgent batch would only queue behind the other calls, so it grows meanwhile.
+    fn backlog_to_wait_out(&self, lane: Lane, now: Instant) -> Duration {
+        let oldest = self.queues[lane as usize].waiting.first();
+        let can_wait = lane == Lane::Urgent && oldest.is_some_and(|(due_at, _)| now < *due_at + HELD_BACK_WITHIN);
+        if can_wait { self.calls.backlog() } else { Duration::ZERO }
     }
 
     fn ready_in(&self, lane: Lane, now: Instant) -> Vec<Uid> {
@@ -339,7 +348,6 @@ impl SyncManager {
             self.flights.insert(self.next_ticket, Flight { uid, direct, asked_at, jitter });
             self.next_ticket += 1;
         }
-        self.queues[lane as usize].closed_until = asked_at + lane.spacing();
 
         let calls = if lane == Lane::Urgent { self.calls.urgent() } else { self.calls.clone() };
         let resolver = self.resolver.clone();

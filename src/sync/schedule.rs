@@ -81,9 +81,12 @@ impl Schedule {
     }
 
     /// A read out of turn, after `delay` or with one that is due sooner, as the limit per Node allows.
+    /// Without a delay it ends any backoff.
     pub fn out_of_turn(&mut self, lane: Lane, delay: Duration) -> Due {
         let now = Instant::now();
-        self.retries = 0;
+        if delay.is_zero() {
+            self.retries = 0;
+        }
         self.allowed_at.get_or_insert_with(|| now + self.reads.reserve());
         self.join(Due::exactly(lane, now + delay), self.due)
     }

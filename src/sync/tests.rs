@@ -60,16 +60,22 @@ impl SyncManager {
 struct Rig {
     sync: SyncManager,
     cloud: Arc<Cloud>,
+    calls: Calls,
     answers: BTreeMap<Uid, Lookup>,
 }
 
 impl Rig {
     fn new(script: Script) -> Self {
+        Self::with_periods(script, PERIODS)
+    }
+
+    fn with_periods(script: Script, periods: Periods) -> Self {
         let cloud = Arc::new(Cloud { script, started: Instant::now(), batches: Mutex::default() });
         let calls = Calls::new(10.0, Duration::from_secs(10), Box::new(|_, _, _| ()));
         Self {
-            sync: SyncManager::new(cloud.clone(), calls, PERIODS, Handle::current()),
+            sync: SyncManager::new(cloud.clone(), calls.clone(), periods, Handle::current()),
             cloud,
+            calls,
             answers: BTreeMap::new(),
         }
     }
@@ -268,6 +274,42 @@ async fn asking_for_a_late_read_keeps_an_earlier_one() {
         rig.sync.read_after(&"a".into(), Duration::from_secs(30));
         rig.run(10).await;
         assert_eq!(rig.seconds(), [0, 7], "asked at second {asked_at}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn asking_for_a_late_read_leaves_the_backoff_alone() {
+    let mut rig = Rig::new(|_, _| (0, failed(ErrorKind::Unavailable)));
+    rig.want("a", true, false);
+    while rig.cloud.started.elapsed().as_secs() < 30 {
+        rig.sync.next().await;
+        rig.sync.read_after(&"a".into(), Duration::from_secs(30));
+    }
+    assert!(rig.seconds().len() < 10, "{:?}", rig.seconds());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_node_is_read_while_others_keep_the_rate_limit_in_debt() {
+    let mut rig = Rig::new(|_, second| (0, found(second)));
+    for _ in 0..8 {
+        let calls = rig.calls.urgent();
+        tokio::spawn(async move { while calls.run("other", async { Ok(()) }).await.is_ok() {} });
+    }
+    rig.run(1).await;
+    assert!(!rig.calls.backlog().is_zero());
+    rig.want("new", false, false);
+    rig.run(4).await;
+    assert!(rig.answers.contains_key("new"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn frequent_refreshes_do_not_keep_another_batch_from_leaving() {
+    let periods = Periods { refresh: Duration::from_millis(100), ..PERIODS };
+    let mut rig = Rig::with_periods(|_, second| (0, found(second)), periods);
+    for name in ["early", "late"] {
+        rig.want(name, true, false);
+        rig.run(1).await;
+        assert!(rig.answers.contains_key(name), "{name}");
     }
 }
 
