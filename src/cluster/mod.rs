@@ -1,7 +1,6 @@
 //! All that touches the API server. The controllers see it through [`api::ApiServer`] and [`writer::Writer`].
 
 pub mod access;
-pub mod alarm;
 pub mod api;
 pub mod connect;
 pub mod dry_run;

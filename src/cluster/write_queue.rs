@@ -9,11 +9,10 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use nodeaddr_core::backoff;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use tracing::warn;
 
 use super::{
-    alarm::Alarm,
     error::Error,
     writer::{Action, NodeWrite, Writer, Written},
 };
@@ -101,7 +100,6 @@ pub struct WriteQueue<'a> {
     lanes: [Lane; 2],
     hindrances: ByUid<Hindrance>,
     timers: BTreeSet<(Instant, Uid)>,
-    alarm: Alarm,
 }
 
 impl<'a> WriteQueue<'a> {
@@ -113,7 +111,6 @@ impl<'a> WriteQueue<'a> {
             lanes: Default::default(),
             hindrances: ByUid::default(),
             timers: BTreeSet::new(),
-            alarm: Alarm::default(),
         }
     }
 
@@ -195,7 +192,7 @@ impl<'a> WriteQueue<'a> {
     pub async fn next(&mut self) -> Progress {
         loop {
             let deadlines = self.lanes.iter().map(|lane| &lane.holding_slots).chain([&self.timers]);
-            let earliest = deadlines.filter_map(|it| Some(it.first()?.0)).min();
+            let alarm = deadlines.filter_map(|it| Some(it.first()?.0)).min();
             tokio::select! {
                 biased;
                 Some((attempt, slow_at, written)) = self.in_flight.next() => {
@@ -205,7 +202,7 @@ impl<'a> WriteQueue<'a> {
                     self.note_result(&written);
                     return Progress::Finished(Box::new(written));
                 }
-                () = self.alarm.wait_until(earliest) => {}
+                () = sleep_until_some(alarm) => {}
             }
             if self.lanes.iter_mut().any(|lane| pop_due(&mut lane.holding_slots).is_some()) {
                 return Progress::SlotFreed;
@@ -258,6 +255,13 @@ impl<'a> WriteQueue<'a> {
             failures.refusal = Some(message.clone());
         }
         self.timers.insert((failures.retry_at, node.uid.clone()));
+    }
+}
+
+async fn sleep_until_some(alarm: Option<Instant>) {
+    match alarm {
+        Some(at) => sleep_until(at).await,
+        None => std::future::pending().await,
     }
 }
 

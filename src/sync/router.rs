@@ -9,7 +9,7 @@ use std::{
 };
 
 use nodeaddr_core::{Lookup, Query};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use tracing::warn;
 
 use super::{
@@ -17,12 +17,9 @@ use super::{
     scope::{ScopeSync, Scopes},
     search::Search,
 };
-use crate::{
-    cluster::alarm::Alarm,
-    decide::{
-        node::{Node, Uid},
-        scopes::Scope,
-    },
+use crate::decide::{
+    node::{Node, Uid},
+    scopes::Scope,
 };
 
 pub struct Router {
@@ -32,7 +29,6 @@ pub struct Router {
     searches: BTreeMap<Uid, Box<Search>>,
     /// The scope that is listened to first, so that a flood of answers in one holds up no other.
     turn: usize,
-    alarm: Alarm,
 }
 
 /// Where a Node's questions go.
@@ -45,7 +41,7 @@ pub struct Route {
 
 impl Router {
     pub fn new(scopes: Vec<ScopeSync>) -> Self {
-        Self { scopes, searches: BTreeMap::new(), turn: 0, alarm: Alarm::default() }
+        Self { scopes, searches: BTreeMap::new(), turn: 0 }
     }
 
     pub fn scopes(&self) -> &[ScopeSync] {
@@ -181,10 +177,21 @@ impl Router {
         };
         let (position, answer) = tokio::select! {
             biased;
-            news = poll_fn(|context| poll_in_turn(&mut self.scopes, &mut self.turn, context)) => news?,
-            () = self.alarm.wait_until(Some(wake)) => return None,
+            news = poll_fn(|context| self.poll_answer(context)) => news?,
+            () = sleep_until(wake) => return None,
         };
         self.accept(position, answer)
+    }
+
+    fn poll_answer(&mut self, context: &mut Context<'_>) -> Poll<Option<(usize, Answer)>> {
+        for _ in 0..self.scopes.len() {
+            self.turn = (self.turn + 1) % self.scopes.len();
+            if let Some(Poll::Ready(answer)) = self.scopes[self.turn].manager.as_mut().map(|it| it.poll_answer(context))
+            {
+                return Poll::Ready(answer.map(|answer| (self.turn, answer)));
+            }
+        }
+        Poll::Pending
     }
 
     fn accept(&mut self, position: usize, mut answer: Answer) -> Option<(Answer, Scopes)> {
@@ -241,19 +248,4 @@ impl Router {
         search.home = Some(home);
         Some((answer?, alone))
     }
-}
-
-/// The next answer of any scope, with that scope's position.
-fn poll_in_turn(
-    scopes: &mut [ScopeSync],
-    turn: &mut usize,
-    context: &mut Context<'_>,
-) -> Poll<Option<(usize, Answer)>> {
-    for _ in 0..scopes.len() {
-        *turn = (*turn + 1) % scopes.len();
-        if let Some(Poll::Ready(answer)) = scopes[*turn].manager.as_mut().map(|it| it.poll_answer(context)) {
-            return Poll::Ready(answer.map(|answer| (*turn, answer)));
-        }
-    }
-    Poll::Pending
 }
