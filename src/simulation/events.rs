@@ -71,7 +71,7 @@ pub fn happen(shared: &Shared, event: Event) {
         }
         Event::Rival(machine, field, _) => {
             let machine = machine % world.machines.len();
-            world.faults.rivals.push(Rival { machine, field, until, writes: 0 });
+            world.faults.rivals.push(Rival { machine, field, until, undone: None, rounds: 0 });
             rivals_write(&mut world, machine);
         }
         // Blindness that begins in a run of false misses would be a miss of any length, which is death.
@@ -227,7 +227,13 @@ pub fn rivals_write(world: &mut World, machine: usize) {
         if its_machine != machine || is_content || lasts(&[(field, until)], field).is_none() {
             continue;
         }
-        world.faults.rivals[index].writes += 1;
+        let found = Some(match field {
+            RivalField::Addresses => format!("{:?}", node.addresses),
+            RivalField::InstanceType => format!("{:?}", node.labels.get(INSTANCE_TYPE)),
+        });
+        let rival = &mut world.faults.rivals[index];
+        rival.rounds += u32::from(rival.undone == found);
+        rival.undone = found;
         world.machines[machine].disturbed_at = Instant::now();
         world.change_node(machine, |node| match field {
             RivalField::Addresses => node.addresses = wrong_list.clone(),

@@ -28,8 +28,8 @@ pub fn complaint(world: &World) -> Option<String> {
     if let Some(slot) = world.intents.keys().next() {
         return Some(format!("the intent of {slot} is neither finished nor undone"));
     }
-    if let Some(rival) = world.faults.rivals.iter().find(|rival| rival.writes > MOST_ROUNDS_IN_A_FIGHT) {
-        return Some(format!("the fight over {} has had {} rounds", name(rival.machine), rival.writes));
+    if let Some(rival) = world.faults.rivals.iter().find(|rival| rival.rounds > MOST_ROUNDS_IN_A_FIGHT) {
+        return Some(format!("the fight over {} has had {} rounds", name(rival.machine), rival.rounds));
     }
     let machines = || 0..world.machines.len();
     let complaint = machines().find_map(|machine| complaint_about(world, machine));

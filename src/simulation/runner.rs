@@ -174,7 +174,7 @@ impl Simulation {
         world.run_started = now;
         world.keep_busy_until(now);
         world.moved.clear();
-        world.faults.rivals.iter_mut().for_each(|rival| rival.writes = 0);
+        world.faults.rivals.iter_mut().for_each(|rival| rival.rounds = 0);
         world.machines.iter_mut().for_each(|machine| machine.throttled_until = now);
     }
 }

@@ -122,7 +122,10 @@ pub struct Rival {
     pub machine: usize,
     pub field: RivalField,
     pub until: Instant,
-    pub writes: u32,
+    /// What it last overwrote.
+    pub undone: Option<String>,
+    /// How often it has found that same value put back. A new one is no round, as nodeaddr never delays it.
+    pub rounds: u32,
 }
 
 /// When each kind of fault ends.

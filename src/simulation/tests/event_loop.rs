@@ -134,7 +134,7 @@ fn a_fight_over_a_label_slows_down_with_one_warning_and_holds_up_no_address() {
         |_| (),
         async |it: &Scene| {
             it.play([Event::Rival(0, RivalField::InstanceType, 3600)], 1800).await;
-            assert!(it.0.lock().faults.rivals[0].writes < 30);
+            assert!(it.0.lock().faults.rivals[0].rounds < 29);
             assert_eq!(it.events("FieldContested"), 1);
             it.play([Event::Machine(0, MachineEvent::Renumber)], 65).await;
             let first = it.0.lock().machines[0].ips.first;
