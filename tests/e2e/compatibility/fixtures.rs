@@ -10,12 +10,20 @@ pub const POOL: &str = "[StaticIPPool \"egress\"]\ninstance-selector = role=egre
 /// Facts about the program, one to a line.
 pub type Lines = BTreeSet<String>;
 
-pub fn path(name: &str) -> PathBuf {
-    nodeaddr_lab::repository().join("tests/compatibility/3e9ae66").join(name)
+pub const LATEST: &str = "32a5ae7";
+/// Every release that stored something in a format of its own.
+pub const FORMATS: [&str; 2] = ["3e9ae66", LATEST];
+
+pub fn path(release: &str, name: &str) -> PathBuf {
+    nodeaddr_lab::repository().join("tests/compatibility").join(release).join(name)
 }
 
 pub fn read(name: &str) -> Result<String> {
-    let text = std::fs::read_to_string(path(name)).with_context(|| name.to_owned())?;
+    read_of(LATEST, name)
+}
+
+pub fn read_of(release: &str, name: &str) -> Result<String> {
+    let text = std::fs::read_to_string(path(release, name)).with_context(|| name.to_owned())?;
     ensure!(!text.is_empty(), "{name} is empty");
     Ok(text)
 }
@@ -28,7 +36,7 @@ pub fn recording() -> bool {
 /// Every line of the file must still be true. More may be.
 pub fn keeps(name: &str, observed: &Lines) -> Result<()> {
     if recording() {
-        std::fs::write(path(name), observed.iter().flat_map(|line| [line, "\n"]).collect::<String>())?;
+        std::fs::write(path(LATEST, name), observed.iter().flat_map(|line| [line, "\n"]).collect::<String>())?;
     }
     let released = read(name)?;
     let lost: Vec<_> = released.lines().filter(|line| !observed.contains(*line)).collect();

@@ -49,7 +49,7 @@ fn facts(entry: &str) -> Vec<String> {
 #[test]
 fn flags_keep_their_names_defaults_and_choices() -> Result<()> {
     let mut observed = Lines::new();
-    for args in [&["-h"][..], &["explain", "-h"], &["plan", "-h"], &["check", "-h"]] {
+    for args in [&["-h"][..], &["status", "-h"], &["explain", "-h"], &["plan", "-h"], &["check", "-h"]] {
         let command = if args.len() == 1 { "nodeaddr" } else { args[0] };
         for entry in entries(&run(args)?) {
             observed.extend(facts(&entry).iter().map(|fact| format!("{command} {fact}")));
@@ -115,8 +115,25 @@ async fn network_names_are_still_read() -> Result<()> {
 #[tokio::test]
 async fn nodeaddrs_own_sections_are_still_accepted() -> Result<()> {
     let lab = lab(Kind::Aws).await?;
-    let output = lab.quick().as_admin().config(&read("own-sections.conf")?).run(&["plan"]).await?;
+    let invocation = lab.quick().as_admin().arg("--approve-serving-certificates");
+    let output = invocation.config(&read("own-sections.conf")?).run(&["plan"]).await?;
     assert_eq!(output.code, 0, "{output}");
     assert!(!output.stderr.contains("ignored"), "{output}");
+    Ok(())
+}
+
+/// A scope lists its keys when it meets an unknown one.
+#[tokio::test]
+async fn the_keys_of_a_scope_are_still_known() -> Result<()> {
+    let lab = lab(Kind::OpenStack).await?;
+    let released = read("scope-keys.txt")?;
+    for kind in Kind::ALL {
+        let scope = format!("[Scope \"a\"]\ncloud-provider = {kind}\nqqqqqqqq = 1");
+        let refusal = lab.quick().config(&scope).run(&["plan"]).await?.stderr;
+        let known = refusal.lines().find_map(|line| line.split_once("its keys are ")).context(refusal.clone())?.1;
+        for key in released.lines().filter_map(|row| row.strip_prefix(&format!("{kind}\t"))) {
+            assert!(known.split(", ").any(|it| it == key), "{kind} has {known}, and not {key}");
+        }
+    }
     Ok(())
 }

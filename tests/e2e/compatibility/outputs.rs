@@ -1,10 +1,21 @@
 //! Metrics, the commands' JSON, and exit codes.
 
-use super::fixtures::{Lines, POOL, join_pool, keeps, pool_lab};
+use nodeaddr_lab::requests::{Requests, ServingRequest};
+
+use super::fixtures::{Lines, POOL, join_pool, keeps};
 use crate::support::*;
 
 /// Fields whose values a program would branch on.
 const ENUMERATIONS: [&str; 6] = ["state", "status", "outcome", "matchedBy", "type", "area"];
+
+/// With these, every metric has a series and every field a value.
+const FEATURES: &str = "[NodeAddresses \"all\"]\nnode-selector = kubernetes.io/os\n[NodeLabels]\nfrom-tag = role\n\
+                        [Scope \"metal\"]\ncloud-provider = none\nnode-selector = example.com/metal";
+const FEATURE_FLAGS: [&str; 3] = ["--approve-serving-certificates", "--fence-stopped-nodes", "--cloud-timeout=1m"];
+
+async fn full_lab() -> Result<Lab> {
+    lab_with(Kind::Aws, json!({"rbac": {"staticIPPools": true}, "approveServingCertificates": true})).await
+}
 
 /// Each metric's type, and each series with its labels.
 fn metric_facts(exposition: &str) -> Lines {
@@ -32,10 +43,10 @@ fn without_open_values(series: &str) -> String {
 
 #[tokio::test]
 async fn metrics_keep_their_names_types_and_labels() -> Result<()> {
-    let lab = pool_lab(Kind::Aws).await?;
+    let lab = full_lab().await?;
     lab.cloud.reserve(&[("pool", "egress")]);
     join_pool(&lab, "a").await?;
-    let controller = lab.quick().arg("--cloud-timeout=1m").config(POOL).spawn().await?;
+    let controller = lab.quick().args(FEATURE_FLAGS).config(POOL).config(FEATURES).spawn().await?;
     lab.all_initialized().await?;
     lab.metric_rises(&controller, "nodeaddr_static_ip_assignments_total").await?;
     lab.until("every series", async || keeps("metrics.txt", &metric_facts(&controller.get("/metrics").await?))).await?;
@@ -61,7 +72,7 @@ fn json_facts(path: &str, value: &Value, facts: &mut Lines) {
             "a list"
         }
         // Its keys are data.
-        Value::Object(_) if path.ends_with(".labels") => "an object",
+        Value::Object(_) if [".labels", ".states", ".nodes"].iter().any(|map| path.ends_with(map)) => "an object",
         Value::Object(fields) => {
             fields.iter().for_each(|(key, field)| json_facts(&format!("{path}.{key}"), field, facts));
             "an object"
@@ -72,19 +83,22 @@ fn json_facts(path: &str, value: &Value, facts: &mut Lines) {
 
 #[tokio::test]
 async fn the_commands_keep_their_json_fields() -> Result<()> {
-    let lab = pool_lab(Kind::Aws).await?;
+    let lab = full_lab().await?;
     lab.cloud.reserve(&[("pool", "egress")]);
     let [moved, dead, kept] = &lab.join_many(3).await?[..] else { anyhow::bail!("three were asked for") };
     let member = join_pool(&lab, "member").await?;
     let stuck = lab.join_as("stuck", |node| node.annotation(PROVIDED_NODE_IP, "192.0.2.9")).await?;
-    let controller = lab.replica().arg("--leader-elect-lease-duration=1h").config(POOL).spawn().await?;
+    let leader = lab.replica().arg("--leader-elect-lease-duration=1h");
+    let controller = leader.config(POOL).config(FEATURES).spawn().await?;
     for name in [&moved.name, &dead.name, &kept.name, &member.name] {
         lab.event(name, "Initialized").await?;
     }
     lab.problem(&stuck.name, "NodeIPNotOwned").await?;
     lab.event(&stuck.name, "NodeIPNotOwned").await?;
+    crate::plugin::support::view_shows(&lab, "blocked").await?;
     drop(controller);
 
+    Requests::new(lab.client.clone()).submit(&ServingRequest::of(&lab.nodes.get(&member.name).await?)?).await?;
     lab.cloud.renumber(&moved.id);
     lab.nodes.annotate(&kept.name, "nodeaddr.io/never-delete", Some("true")).await?;
     for instance in [dead, kept] {
@@ -96,7 +110,8 @@ async fn the_commands_keep_their_json_fields() -> Result<()> {
 
     let mut observed = Lines::new();
     let mut observe = async |command: &[&str]| {
-        let invocation = lab.replica().as_admin().config(POOL).args(["--cloud-timeout=1m", "-o", "json"]);
+        let invocation = lab.replica().as_admin().config(POOL).config(FEATURES).args(FEATURE_FLAGS);
+        let invocation = invocation.args(["-o", "json"]);
         let output = invocation.run(command).await?;
         let json = serde_json::from_str(&output.stdout).with_context(|| output.to_string())?;
         json_facts(&format!("{} $", command[0]), &json, &mut observed);
@@ -105,9 +120,12 @@ async fn the_commands_keep_their_json_fields() -> Result<()> {
     for name in [&moved.name, &dead.name, &member.name, &stuck.name, &new.name] {
         observe(&["explain", name]).await?;
     }
+    observe(&["explain", &moved.name, &member.name]).await?;
+    observe(&["status"]).await?;
     observe(&["plan"]).await?;
     observe(&["check"]).await?;
     lab.cloud.inject(Fault::Status(403));
+    observe(&["status"]).await?;
     observe(&["plan"]).await?;
     observe(&["check"]).await?;
     observe(&["explain", &moved.name]).await?;
@@ -124,7 +142,7 @@ async fn exit_codes_keep_their_meaning() -> Result<()> {
         anyhow::Ok(())
     };
     let server = lab.join("a").await?;
-    let commands = [&["plan"][..], &["check"], &["explain", &server.name]];
+    let commands = [&["plan"][..], &["status"], &["check"], &["explain", &server.name]];
     for command in commands {
         observe("a new Node", lab.quick(), command).await?;
         observe("an unknown flag", lab.quick().arg("--no-such-flag"), command).await?;

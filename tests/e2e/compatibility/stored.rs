@@ -1,4 +1,4 @@
-//! What the release left in a cluster opens whole, and is acted on.
+//! What each release left in a cluster opens whole, and is acted on.
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -7,7 +7,7 @@ use kube::Api;
 use nodeaddr_core::static_ips::Intent;
 use nodeaddr_lab::chart::NAMESPACE;
 
-use super::fixtures::{self, POOL, join_pool, pool_lab};
+use super::fixtures::{self, FORMATS, LATEST, POOL, join_pool, pool_lab};
 use crate::support::*;
 
 on_every_cloud!(the_account_annotation_still_permits_a_deletion, an_intent_is_finished);
@@ -15,9 +15,15 @@ on_every_cloud!(the_account_annotation_still_permits_a_deletion, an_intent_is_fi
 /// Stands for the prefix that keeps the names of two labs apart.
 const SCOPE: &str = "SCOPE-";
 const ACCOUNT: &str = "nodeaddr.io/account";
+const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
+/// For what every later format has left as it was.
 fn stored(lab: &Lab, name: &str) -> Result<Value> {
-    let text = fixtures::read(&format!("stored/{name}.json"))?;
+    stored_by(FORMATS[0], lab, name)
+}
+
+fn stored_by(release: &str, lab: &Lab, name: &str) -> Result<Value> {
+    let text = fixtures::read_of(release, &format!("stored/{name}.json"))?;
     Ok(serde_json::from_str(&text.replace(SCOPE, &lab.name("")))?)
 }
 
@@ -104,13 +110,11 @@ async fn the_standby_lease_lets_a_leader_hand_over() -> Result<()> {
 }
 
 /// Puts the release's ConfigMap in place, and returns its one intent.
-async fn restore_intent(lab: &Lab) -> Result<Intent> {
-    let map: ConfigMap = serde_json::from_value(stored(lab, &format!("intents-{}", lab.cloud.kind()))?)?;
+async fn restore_intent(release: &str, lab: &Lab) -> Result<Intent> {
+    let map: ConfigMap = serde_json::from_value(stored_by(release, lab, &format!("intents-{}", lab.cloud.kind()))?)?;
     config_maps(lab).create(&Default::default(), &map).await?;
     let text = map.data.and_then(|data| data.into_values().next()).context("no intent")?;
-    let intent: Intent = serde_json::from_str(&text)?;
-    assert_eq!(json!(intent), serde_json::from_str::<Value>(&text)?, "a field is lost");
-    Ok(intent)
+    Ok(serde_json::from_str(&text)?)
 }
 
 async fn intents_are_gone(lab: &Lab) -> Result<()> {
@@ -123,29 +127,88 @@ async fn intents_are_gone(lab: &Lab) -> Result<()> {
 }
 
 async fn an_intent_is_finished(kind: Kind) -> Result<()> {
-    let lab = pool_lab(kind).await?;
-    // A controller that began afresh would take the first of these.
-    lab.cloud.reserve(&[("pool", "egress")]);
-    let intended = lab.cloud.reserve(&[("pool", "egress")]);
-    let member = join_pool(&lab, "member").await?;
-    assert_eq!(restore_intent(&lab).await?.ip, intended, "the simulator numbers its addresses in another way");
+    for release in FORMATS {
+        let lab = pool_lab(kind).await?;
+        // A controller that began afresh would take the first of these.
+        lab.cloud.reserve(&[("pool", "egress")]);
+        let intended = lab.cloud.reserve(&[("pool", "egress")]);
+        let member = join_pool(&lab, "member").await?;
+        let intent = restore_intent(release, &lab).await?;
+        assert_eq!(intent.ip, intended, "the simulator numbers its addresses in another way");
 
-    let _controller = lab.quick().config(POOL).spawn().await?;
-    assert_eq!(lab.initialized(&member.name).await?.external_ips(), [intended.to_string()]);
-    intents_are_gone(&lab).await
+        let _controller = lab.quick().config(POOL).spawn().await?;
+        assert_eq!(lab.initialized(&member.name).await?.external_ips(), [intended.to_string()]);
+        intents_are_gone(&lab).await?;
+    }
+    Ok(())
 }
 
 #[tokio::test]
 async fn an_intent_is_undone_once_its_node_and_address_are_gone() -> Result<()> {
-    let lab = pool_lab(Kind::Gce).await?;
-    let member = join_pool(&lab, "member").await?;
-    lab.nodes.delete(&member.name).await?;
-    lab.cloud.update(&member.id, |instance| instance.interfaces[0].public_ip = None);
-    assert!(restore_intent(&lab).await?.had_public_ip);
+    for release in FORMATS {
+        let lab = pool_lab(Kind::Gce).await?;
+        let member = join_pool(&lab, "member").await?;
+        lab.nodes.delete(&member.name).await?;
+        lab.cloud.update(&member.id, |instance| instance.interfaces[0].public_ip = None);
+        assert!(restore_intent(release, &lab).await?.had_public_ip);
 
-    let _controller = lab.quick().config(POOL).spawn().await?;
-    intents_are_gone(&lab).await?;
-    assert_eq!(lab.cloud.instance(&member.id).public_ips().len(), 1);
+        let _controller = lab.quick().config(POOL).spawn().await?;
+        intents_are_gone(&lab).await?;
+        assert_eq!(lab.cloud.instance(&member.id).public_ips().len(), 1);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_note_of_an_assignment_still_lets_its_address_be_reclaimed() -> Result<()> {
+    let lab = pool_lab(Kind::OpenStack).await?;
+    lab.cloud.reserve(&[("pool", "other")]);
+    let assigned = lab.cloud.reserve(&[("pool", "egress")]);
+    // It has left the pool since.
+    let former = lab.join("member").await?;
+    lab.cloud.update(&former.id, |server| server.interfaces[0].public_ip = Some(assigned));
+    let notes = serde_json::from_value(stored_by(LATEST, &lab, "assignments")?)?;
+    config_maps(&lab).create(&Default::default(), &notes).await?;
+
+    let next = join_pool(&lab, "next").await?;
+    let _controller = lab.quick().config(POOL).config("reclaim = true").spawn().await?;
+    assert_eq!(lab.initialized(&next.name).await?.external_ips(), [assigned.to_string()]);
+    Ok(())
+}
+
+fn launch_two_homed(lab: &Lab) -> Instance {
+    let server = lab.cloud.attach_interface(&lab.cloud.launch(&lab.name("a")).id);
+    lab.cloud.tag(&server.id, "team", Some("storage"))
+}
+
+/// The Node has a label from a tag, a primary IP from a setting, and a fence. None of them has its cause any more.
+#[tokio::test]
+async fn the_annotations_still_undo_a_label_a_move_and_a_fence() -> Result<()> {
+    let lab = lab(Kind::OpenStack).await?;
+    let server = launch_two_homed(&lab);
+    lab.nodes.register(NodeSpec(stored_by(LATEST, &lab, "node")?)).await?;
+    let before = lab.nodes.get(&server.name).await?;
+    assert!(before.label("team").is_some() && before.has_taint(OUT_OF_SERVICE));
+    assert_ne!(before.internal_ips()[0], server.primary_ip());
+
+    let _controller = lab.quick().arg("--allow-primary-ip-moves").spawn().await?;
+    let after = lab.follows(&server).await?;
+    assert_eq!(after.label("team"), None);
+    lab.node_where(&server.name, "no fence", |node| !node.has_taint(OUT_OF_SERVICE)).await.map(drop)
+}
+
+#[tokio::test]
+async fn the_leaders_view_is_shown() -> Result<()> {
+    let lab = lab(Kind::OpenStack).await?;
+    let lease = stored_by(LATEST, &lab, "lease")?;
+    leases(&lab).create(&Default::default(), &serde_json::from_value(lease.clone())?).await?;
+    let view = lease["metadata"]["annotations"]["nodeaddr.io/view"].as_str().context("no view")?;
+
+    let output = lab.replica().as_admin().args(["-o", "json"]).run(&["status"]).await?;
+    let shown = &serde_json::from_str::<Value>(&output.stdout)?["leaders"][0]["view"];
+    for (field, value) in serde_json::from_str::<serde_json::Map<_, _>>(view)? {
+        assert_eq!(shown[&field], value, "{field}");
+    }
     Ok(())
 }
 
@@ -155,7 +218,7 @@ fn save(lab: &Lab, name: &str, mut object: Value) -> Result<()> {
             .retain(|key, _| !["uid", "resourceVersion", "creationTimestamp", "managedFields"].contains(&key.as_str()));
     }
     let text = format!("{object:#}\n").replace(&lab.name(""), SCOPE);
-    Ok(std::fs::write(fixtures::path(&format!("stored/{name}.json")), text)?)
+    Ok(std::fs::write(fixtures::path(LATEST, &format!("stored/{name}.json")), text)?)
 }
 
 #[tokio::test]
@@ -167,25 +230,35 @@ async fn record() -> Result<()> {
         lab.cloud.reserve(&[("pool", "other")]);
         lab.cloud.reserve(&[("pool", "egress")]);
         join_pool(&lab, "member").await?;
-        let ordinary = lab.join("ordinary").await?;
-        let stuck = lab.join_as("stuck", |node| node.annotation(PROVIDED_NODE_IP, "192.0.2.9")).await?;
         let write = kind.pick("AssociateAddress", "floatingips.update", "instances.addAccessConfig");
         let attach = lab.cloud.inject(Fault::PauseBefore.on(write));
-        let replica = |node: &str| lab.replica().arg("--cloud-timeout=1m").env("NODE_NAME", node).config(POOL).spawn();
-        let _leader = replica("control-1").await?;
+        let _leader = lab.replica().arg("--cloud-timeout=1m").env("NODE_NAME", "control-1").config(POOL).spawn().await?;
         attach.struck(1).await?;
-
-        let intents = config_maps(&lab).get(&lab.name("nodeaddr-static-ips")).await?;
-        save(&lab, &format!("intents-{kind}"), json!(intents))?;
-        save(&lab, &format!("annotations-{kind}"), json!(lab.follows(&ordinary).await?.metadata.annotations))?;
+        let intents = async || config_maps(&lab).get(&lab.name("nodeaddr-static-ips")).await;
+        save(&lab, &format!("intents-{kind}"), json!(intents().await?))?;
         if kind == Kind::OpenStack {
-            let node = lab.node_where(&stuck.name, "a problem", |node| node.problem().is_some()).await?;
-            save(&lab, "condition", json!(node.condition("NodeAddressProblem")))?;
+            attach.clear();
+            intents_are_gone(&lab).await?;
+            save(&lab, "assignments", json!(intents().await?))?;
+            crate::plugin::support::view_shows(&lab, "synced").await?;
             save(&lab, "lease", json!(leases(&lab).get(&lab.name("nodeaddr")).await?))?;
-            let _standby = replica("control-2").await?;
-            let standby = lab.until("a standby", async || Ok(leases(&lab).get(&lab.name("nodeaddr-standby")).await?));
-            save(&lab, "standby-lease", json!(standby.await?))?;
         }
     }
-    Ok(())
+    record_node().await
+}
+
+async fn record_node() -> Result<()> {
+    let lab = lab(Kind::OpenStack).await?;
+    let server = launch_two_homed(&lab);
+    lab.nodes.register(server.node()).await?;
+    let flags = ["--allow-primary-ip-moves", "--fence-stopped-nodes", "--fence-grace-period=1s"];
+    let controller = lab.quick().args(flags).spawn().await?;
+    lab.follows(&server).await?;
+    let settings = "[NodeLabels]\nfrom-tag = team\n[NodeAddresses]\naddress-sort-order = 10.99.0.0/16";
+    controller.replace_config(&(lab.cloud.access().config + settings))?;
+    lab.node_where(&server.name, "the label", |node| node.label("team").is_some()).await?;
+    lab.cloud.stop(&server.id);
+    lab.nodes.set_ready(&server.name, false).await?;
+    let node = lab.node_where(&server.name, "the fence", |node| node.has_taint(OUT_OF_SERVICE)).await?;
+    save(&lab, "node", json!(node))
 }

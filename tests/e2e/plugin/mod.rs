@@ -4,4 +4,4 @@ mod cluster_data;
 mod diagnoses;
 mod features;
 mod finding;
-mod support;
+pub mod support;

@@ -207,10 +207,10 @@ pub async fn join_pool(lab: &Lab, name: &str) -> Result<Instance> {
     Ok(instance)
 }
 
-/// The workload that release 3e9ae66's chart rendered for one of its recorded cases, in a namespace of its own.
+/// The workload that the first release's chart rendered for one of its recorded cases, in a namespace of its own.
 pub async fn install_as_first_release(lab: &Lab, case: &str, kind: &str) -> Result<String> {
     let facts =
-        std::fs::read_to_string(repository().join(format!("tests/compatibility/3e9ae66/chart/cases/{case}.txt")))?;
+        std::fs::read_to_string(repository().join(format!("tests/compatibility/32a5ae7/chart/cases/{case}.txt")))?;
     let list = |field: &str| -> Vec<Value> {
         let start = format!("{kind}/nodeaddr .spec.template.spec.{field}[] ");
         let items = facts.lines().filter_map(|line| line.strip_prefix(&start));

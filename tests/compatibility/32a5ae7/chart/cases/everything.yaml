@@ -13,14 +13,34 @@ cloudConfig:
     ipv6-support-disabled: false
   nodeAddresses:
     exclude-cidr: 10.0.0.100/32
+    keep-other-addresses: true
+  addressGroups:
+    gpu: {instance-selector: pool=gpu, address-sort-order: 10.9.0.0/24}
+  nodeLabels:
+    from-tag: [team, role=node-role.kubernetes.io/gpu]
+    facts: capacity-type, host
+  servingCertificates:
+    dns-suffix: nodes.example.com
+  scopes:
+    south: {region: south-1}
+    metal: {cloud-provider: none, node-selector: example.com/metal}
   staticIPPools:
     egress:
       instance-selector: role=egress
       address-selector: pool=egress
+      reclaim: true
 openstack:
   regionalProviderID: true
+  cloudNames: [a, b c]
+approveServingCertificates: true
+fencing: {enabled: true, gracePeriod: 1m, limit: 2}
+changePollPeriod: 5s
 nodeIP: ["10.0.0.0/8,fd00::/8"]
 allowPrimaryIPMoves: true
+primaryIPMoveLimit: 0
+managedNodeSelector: pool in (a,b),!edge
+hostCABundle: /etc/pki/tls/certs/ca-bundle.crt
+commonLabels: {cost: "42", team: all, release: all, app.kubernetes.io/name: other}
 lifecycle: {gracePeriod: 5m, deletionLimit: 3, deleteOrphans: true}
 logging: {verbosity: 4, format: json}
 serviceAccount:

@@ -19,7 +19,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Either existingSecret, or any mix of the rest. A change takes effect without a restart.
+# A change takes effect without a restart. existingSecret stands in for contents, global, networking
+# and metadata. Beside it, the other sections go into a ConfigMap.
 cloudConfig:
   # A Secret in the release's namespace, mounted whole at /etc/config.
   existingSecret: ""
@@ -28,28 +29,70 @@ cloudConfig:
   # The file as text.
   contents: ""
   # Sections of the file, with the file's own key names. A list becomes a repeated key.
+  # Quote IDs and passwords: YAML reads 0123 as 83, and yes as true.
   global: {}
   networking: {}
   metadata: {}
   nodeAddresses: {}
+  # One [NodeAddresses "name"] per entry. A Node gets the first that matches, in the order of the names:
+  #   gpu:
+  #     instance-selector: pool=gpu
+  #     address-sort-order: 10.9.0.0/24
+  addressGroups: {}
+  # Labels from the instance:
+  #   from-tag: [team, role=node-role.kubernetes.io/gpu]
+  #   facts: [capacity-type, host]
+  nodeLabels: {}
+  # For approveServingCertificates: dns-suffix, trust-provider-id and trust-overlay.
+  servingCertificates: {}
   # One [StaticIPPool] per entry:
   #   egress:
   #     instance-selector: role=egress
   #     address-selector: pool=egress
+  #     reclaim: true
   staticIPPools: {}
+  # Further regions, accounts and clouds. One [Scope] per entry, in the order of the names:
+  #   ireland:
+  #     region: eu-west-1
+  #   basement:
+  #     cloud-provider: openstack
+  #     existingSecret: basement
+  #   metal:
+  #     cloud-provider: none
+  #     node-selector: example.com/metal
+  # existingSecret is mounted whole at /etc/scopes/<its name>, which restarts the pods the first time.
+  # cloud-config and credentials-file then name keys in it; with neither, cloud-config is cloud.conf.
+  # contents is the scope's own cloud-config as text.
+  scopes: {}
+
+# More of nodeaddr's own sections, as text. It goes into a ConfigMap, so put no secret here.
+extraConfig: ""
+
+# The host's file of trusted CAs, such as /etc/ssl/certs/ca-certificates.crt. It replaces the image's.
+hostCABundle: ""
 
 openstack:
   # Write providerIDs as openstack://<region>/<id>. Match what the existing Nodes have.
   regionalProviderID: false
+  # The [Global "name"] sections of the config that are scopes, as for Cinder CSI.
+  cloudNames: []
   # With source=metadata: where the host has mounted the config drive. The pod sees it at the same path.
   configDrivePath: ""
 
+# Manage only the Nodes that this label selector matches, such as "pool in (a,b),!edge".
+managedNodeSelector: ""
 # Overrides, one per --node-ip: NODE=IP[,IP] or CIDR[,CIDR].
 nodeIP: []
 # Write nothing and report the differences. The role gets no right to write.
 dryRun: false
 # Release a held mass change of primary IPs. Turn it off again afterwards.
 allowPrimaryIPMoves: false
+# How many primary IPs may move without that. 0 holds every move. Empty: 5, or 5% of the Ready Nodes if that is more.
+primaryIPMoveLimit: ""
+# Between refreshes, look this often for changed addresses, such as 5s. Empty: off.
+changePollPeriod: ""
+# Approve the kubelets' requests for serving certificates that the cloud confirms. Only with source=api.
+approveServingCertificates: false
 
 # Deletes Nodes whose instances are gone, and taints stopped ones. Only with source=api.
 lifecycle:
@@ -58,6 +101,15 @@ lifecycle:
   gracePeriod: ""
   deletionLimit: ""
   deleteOrphans: false
+
+# Sets the out-of-service taint on Nodes whose instances are powered off, so that their pods and volumes move.
+# Needs the lifecycle.
+fencing:
+  enabled: false
+  # Empty values leave the program's defaults.
+  gracePeriod: ""
+  # Nodes a minute.
+  limit: ""
 
 logging:
   verbosity: 2
@@ -69,9 +121,17 @@ controlPlaneOnly: true
 podDisruptionBudget:
   enabled: true
 
+# For `helm template`: a Pod for the kubelet's manifest folder, in place of the Deployment.
+staticPod:
+  enabled: false
+  # A folder of the host, mounted at /etc/config. It holds `kubeconfig`, and the config under cloudConfig.key.
+  directory: /etc/kubernetes/nodeaddr
+  # The user of that kubeconfig, who gets the roles.
+  user: nodeaddr
+
 rbac:
   create: true
-  # Grant the rights that pools need. Pools in cloudConfig imply it; those in an existingSecret cannot.
+  # Grant the rights that pools need. Pools in the values imply it; those in an existingSecret cannot.
   staticIPPools: false
 
 serviceAccount:
@@ -82,6 +142,9 @@ serviceAccount:
 # With source=metadata: confine each pod to its own Node, and to the fields that nodeaddr writes.
 admissionPolicy:
   enabled: true
+  # The policy allows the labels of cloudConfig.nodeLabels. Name here those of a [NodeLabels] that
+  # stands in text or in an existingSecret. "*" is every key outside kubernetes.io and k8s.io.
+  extraLabels: []
 
 metrics:
   # A port of the host. It serves the probes too.
@@ -108,11 +171,10 @@ metrics:
     labels:
       grafana_dashboard: "1"
 
-# Enough for 5,000 Nodes; see docs/performance.md.
 resources:
-  requests:
-    cpu: 20m
-    memory: 64Mi
+  # Default: 50m and 128Mi, which is enough for 10,000 Nodes; see docs/performance.md.
+  # With source=metadata, or beside a limit on that resource: 20m and 64Mi.
+  requests: {}
 
 # Default: system-cluster-critical, or system-node-critical with source=metadata.
 priorityClassName: ""
@@ -120,15 +182,10 @@ nodeSelector:
   kubernetes.io/os: linux
 # Replaces the chart's own affinity, controlPlaneOnly included.
 affinity: {}
-tolerations:
-  - operator: Exists
-    effect: NoSchedule
-  - key: node.kubernetes.io/not-ready
-    operator: Exists
-    effect: NoExecute
-  - key: CriticalAddonsOnly
-    operator: Exists
-    effect: NoExecute
+# A list replaces the chart's own: the taints of a first boot for the Deployment, and all for the DaemonSet.
+tolerations: null
+# Added to those. Name here any taint of your own that the control-plane nodes have.
+extraTolerations: []
 
 podSecurityContext:
   runAsNonRoot: true
@@ -142,6 +199,8 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# On every object, and on the pods.
+commonLabels: {}
 podAnnotations: {}
 podLabels: {}
 hostAliases: []

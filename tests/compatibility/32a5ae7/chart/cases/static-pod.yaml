@@ -1,0 +1,2 @@
+cloudProvider: aws
+staticPod: {enabled: true}
