@@ -2,7 +2,7 @@ apiVersion: v2
 name: nodeaddr
 description: Keeps every Kubernetes Node's addresses right on AWS, OpenStack and GCE
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 # No kubeVersion: `helm template` would check it against the version that Helm was built for.
 keywords: [cloud-controller-manager, node, aws, openstack, gce]

@@ -85,9 +85,9 @@ managedNodeSelector: ""
 nodeIP: []
 # Write nothing and report the differences. The role gets no right to write.
 dryRun: false
-# Release a held mass change of primary IPs. Turn it off again afterwards.
+# Every move of a primary IP is held until `kubectl nodeaddr approve`. This holds none: turn it off again afterwards.
 allowPrimaryIPMoves: false
-# How many primary IPs may move without that. 0 holds every move. Empty: 5, or 5% of the Ready Nodes if that is more.
+# Approve held moves outside the control plane, if at most this many Nodes would move. Empty is 0. Only with source=api.
 primaryIPMoveLimit: ""
 # Between refreshes, look this often for changed addresses, such as 5s. Empty: off.
 changePollPeriod: ""

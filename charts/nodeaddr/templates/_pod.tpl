@@ -62,7 +62,6 @@
 {{- if .Values.allowPrimaryIPMoves }}
 - --allow-primary-ip-moves
 {{- end }}
-{{- /* 0 is a limit, and an empty value is none. */}}
 {{- if not (has .Values.primaryIPMoveLimit (list nil "")) }}
 - --primary-ip-move-limit={{ int .Values.primaryIPMoveLimit }}
 {{- end }}

@@ -64,6 +64,7 @@ spec:
     {{- end }}
     {{- /* So that a label goes when it is taken out of the config. */}}
     {{- $isGivenUp := print "(k in variables.oldWrittenLabels && !(k in variables.newLabels) && " $isUnprotected ")" }}
+    {{- $notes := list "nodeaddr.io/displaced-ips" "nodeaddr.io/labels" "nodeaddr.io/chosen-by" "nodeaddr.io/held-move" "nodeaddr.io/last-move" }}
   validations:
     - message: nodeaddr needs a token that is bound to a node
       reason: Forbidden
@@ -78,7 +79,7 @@ spec:
     {{- range list
       (list "Metadata" "k in ['labels', 'annotations', 'managedFields', 'resourceVersion', 'generation']" "may not change finalizers, owners or other metadata")
       (list "Labels" (print "k in variables.cloudLabels || k.startsWith('topology.k8s.aws/') || " $isConfigured " || " $isGivenUp) "may change only the instance type and topology labels, and those of the chart's cloudConfig.nodeLabels and admissionPolicy.extraLabels")
-      (list "Annotations" "k in ['nodeaddr.io/displaced-ips', 'nodeaddr.io/labels']" "may change only the annotations nodeaddr.io/displaced-ips and nodeaddr.io/labels")
+      (list "Annotations" (print "k in " (toJson $notes) " || (k == 'nodeaddr.io/allow-move' && !(k in variables.newAnnotations))") (print "may change only the annotations " (join ", " $notes) ", and remove nodeaddr.io/allow-move"))
       (list "Spec" "k in ['providerID', 'taints']" "may change only the providerID and taints in the spec")
       (list "Status" "k in ['addresses', 'conditions']" "may change only the addresses and conditions in the status") }}
     - message: nodeaddr {{ last . }}
