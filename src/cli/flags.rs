@@ -90,12 +90,12 @@ pub struct Flags {
     /// Write nothing and hold no Lease; log and count the differences
     #[arg(long, help_heading = "Safety", default_value = "false")]
     pub dry_run: bool,
-    /// Let settings move any number of primary IPs, and take a Node's last InternalIP
+    /// Hold no move of a primary IP, not even on the control plane, and let a setting take a Node's last InternalIP
     #[arg(long, help_heading = "Safety", default_value = "false")]
     pub allow_primary_ip_moves: bool,
-    /// Hold all moves of a primary IP that the cloud does not force, if there are more. 0 holds each [default: 5, or 5% of the Ready Nodes if that is more]
-    #[arg(long, help_heading = "Safety", value_name = "COUNT")]
-    pub primary_ip_move_limit: Option<usize>,
+    /// Approve held moves of a primary IP outside the control plane, if at most this many Nodes would move
+    #[arg(long, help_heading = "Safety", value_name = "COUNT", default_value = "0")]
+    pub primary_ip_move_limit: usize,
     /// How long an instance must stay "not found" before its Node is deleted
     #[arg(long, help_heading = "Safety", value_name = "DURATION", default_value = "1m", value_parser = period)]
     pub node_deletion_grace_period: Duration,
@@ -234,6 +234,9 @@ impl Flags {
             }
             self.controllers.lifecycle = false;
             self.leader_elect = false;
+        }
+        if self.node_name.is_some() && std::mem::take(&mut self.primary_ip_move_limit) > 0 {
+            notices.push("--primary-ip-move-limit has no effect with --node-name, as no other Node is counted".into());
         }
         self.leader_elect &= !self.dry_run;
         let Timing { lease_duration, renew_deadline, retry_period } = self.lease_timing();

@@ -1,15 +1,19 @@
 //! The parsed command line.
 
-use std::{ffi::OsString, path::Path};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind};
 
 use super::{
     flags::{Flags, Setting},
     official,
-    values::{node_name, object_name},
+    values::{label_selector, node_name, object_name, path, period, switch},
 };
-use crate::decide::selector::Selector;
+use crate::{cluster::connect::Target, decide::selector::Selector};
 
 /// The names under which kubectl looks for a plugin, and for the program that completes its words.
 pub const PLUGIN: &str = "kubectl-nodeaddr";
@@ -35,7 +39,9 @@ Examples:
   Find out why a Node is stuck:
     kubectl nodeaddr explain node/worker-3
   Preview one change to the running setup:
-    kubectl nodeaddr plan --node-ip=10.1.0.0/16";
+    kubectl nodeaddr plan --node-ip=10.1.0.0/16
+  Let a Node get the primary IP that is held for it:
+    kubectl nodeaddr approve worker-3";
 
 /// Keeps every Kubernetes Node's addresses right on AWS, OpenStack and GCE.
 ///
@@ -63,6 +69,8 @@ pub enum Command {
     Plan(Report),
     /// Test the config, the leader, the cloud's permissions, RBAC, and how the Nodes match
     Check(Report),
+    /// Let Nodes make their held moves of a primary IP, one at a time. Exits 1 if one is refused or does not move
+    Approve(Approval),
     /// Print a shell's completion script
     Completions {
         shell: clap_complete::Shell,
@@ -99,6 +107,41 @@ pub struct Report {
     pub typed: Vec<Setting>,
 }
 
+#[derive(Debug, Args)]
+#[command(mut_args = switch)]
+pub struct Approval {
+    /// The Nodes, as NAME or node/NAME
+    #[arg(value_name = "NODE", value_parser = node_name, required_unless_present = "selector")]
+    pub nodes: Vec<String>,
+    /// Approve the held moves of the Nodes that this label selector matches
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = label_selector, conflicts_with = "nodes")]
+    pub selector: Option<String>,
+    /// Approve Nodes of the control plane too
+    #[arg(long, default_value = "false")]
+    pub control_plane: bool,
+    /// Show the moves and what they affect, and write nothing
+    #[arg(long, default_value = "false")]
+    pub dry_run: bool,
+    /// How long to wait for each Node to move
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = period)]
+    pub timeout: Duration,
+    /// The kubeconfig file [default: $KUBECONFIG, in-cluster, ~/.kube/config]
+    #[arg(long, value_name = "FILE", value_parser = path)]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The API server's address, in place of the kubeconfig's or the in-cluster one
+    #[arg(long, value_name = "URL")]
+    master: Option<String>,
+}
+
+impl Approval {
+    pub fn api_server(&self) -> Target {
+        Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone(), master: self.master.clone() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Output {
     Text,
@@ -110,7 +153,7 @@ pub enum Output {
 pub fn plugin_command() -> clap::Command {
     Invocation::command()
         .bin_name("kubectl nodeaddr")
-        .about("Shows what nodeaddr does to the Nodes' addresses, and why. It changes nothing.")
+        .about("Shows what nodeaddr does to the Nodes' addresses, and why. Only `approve` changes anything.")
         .long_about(None)
         .after_help(PLUGIN_EXAMPLES)
         .override_usage("kubectl nodeaddr <COMMAND>")
@@ -141,7 +184,7 @@ pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Invocation, cla
             *as_plugin = is_plugin;
             Ok(())
         }
-        Some(Command::Complete(_)) => Ok(()),
+        Some(Command::Approve(_) | Command::Complete(_)) => Ok(()),
     };
     settled.map_err(|why| clap::Error::raw(ErrorKind::ValueValidation, why + "\n"))?;
     invocation.notices = notices;

@@ -2,7 +2,9 @@
 
 pub mod access;
 pub mod api;
+pub mod approval;
 pub mod connect;
+pub mod dependents;
 pub mod dry_run;
 pub mod error;
 pub mod events;

@@ -7,9 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::decide::{
+    moves::{LastMove, MoveNotes},
     node::{
-        ACCOUNT_ANNOTATION, CONDITION, DISPLACED_ANNOTATION, FENCED_ANNOTATION, LABELS_ANNOTATION, Node, NodeAddress,
-        Taint,
+        ACCOUNT_ANNOTATION, ALLOW_MOVE_ANNOTATION, CHOSEN_BY_ANNOTATION, CONDITION, DISPLACED_ANNOTATION,
+        FENCED_ANNOTATION, HELD_MOVE_ANNOTATION, LABELS_ANNOTATION, LAST_MOVE_ANNOTATION, Node, NodeAddress, Taint,
     },
     patch::{ConditionChange, NodePatch},
 };
@@ -77,10 +78,28 @@ pub fn status<'a>(node: &'a Node, patch: &'a NodePatch, now: Timestamp) -> Body<
         let ips: Vec<_> = ips.iter().map(ToString::to_string).collect();
         metadata.annotations.insert(DISPLACED_ANNOTATION, (!ips.is_empty()).then(|| ips.join(",")));
     }
+    note_moves(&mut metadata, &patch.moves, now);
     let addresses = patch.addresses.as_ref().map(|list| addresses(node, list));
     let conditions = patch.condition.as_ref().map(|change| [condition(node, change, now)]);
     let status = (addresses.is_some() || conditions.is_some()).then_some(Status { addresses, conditions });
     Body { metadata, status, ..Body::default() }
+}
+
+fn note_moves(metadata: &mut Metadata<'_>, notes: &MoveNotes, now: Timestamp) {
+    let annotations = &mut metadata.annotations;
+    if let Some((change, allowed_by)) = notes.made.clone() {
+        let when = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        annotations.insert(LAST_MOVE_ANNOTATION, Some(json!(LastMove { when, change, allowed_by }).to_string()));
+    }
+    if let Some(held) = &notes.held {
+        annotations.insert(HELD_MOVE_ANNOTATION, held.as_ref().map(|held| json!(held).to_string()));
+    }
+    if let Some(setting) = &notes.chosen_by {
+        annotations.insert(CHOSEN_BY_ANNOTATION, setting.clone());
+    }
+    if notes.removes_approval {
+        annotations.insert(ALLOW_MOVE_ANNOTATION, None);
+    }
 }
 
 fn addresses<'a>(node: &Node, list: &'a [NodeAddress]) -> Vec<AddressEntry<'a>> {

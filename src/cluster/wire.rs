@@ -6,12 +6,20 @@ use std::{borrow::Cow, collections::BTreeMap, net::IpAddr};
 
 use k8s_openapi::ClusterResourceScope;
 use kube::{Resource, api::ObjectMeta};
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
-use crate::decide::node::{CONDITION, Condition, FIELD_MANAGER, MAX_ADDRESSES, Node, NodeAddress, Taint, address_kind};
+use crate::decide::{
+    node::{CONDITION, Condition, FIELD_MANAGER, MAX_ADDRESSES, Node, NodeAddress, Taint, address_kind},
+    node_ip,
+};
 
 /// More than the tags of any instance give. A longer record is forged, and would be slow to compare.
 const MAX_LABEL_RECORD_BYTES: usize = 32 * 1024;
+/// Likewise for a note about a move.
+const MAX_NOTE_BYTES: usize = 1024;
 
 /// A Node with the little metadata that kube's watcher needs.
 #[derive(Clone, Debug)]
@@ -90,6 +98,14 @@ struct Annotations {
     account: Option<String>,
     #[serde(rename = "nodeaddr.io/displaced-ips")]
     displaced_ips: Option<String>,
+    #[serde(rename = "nodeaddr.io/chosen-by")]
+    chosen_by: Option<String>,
+    #[serde(rename = "nodeaddr.io/allow-move")]
+    allowed_move: Option<String>,
+    #[serde(rename = "nodeaddr.io/held-move")]
+    held_move: Option<String>,
+    #[serde(rename = "nodeaddr.io/last-move")]
+    last_move: Option<String>,
     #[serde(rename = "nodeaddr.io/labels")]
     owned_labels: Option<Box<str>>,
     #[serde(rename = "nodeaddr.io/fenced")]
@@ -185,6 +201,11 @@ fn other_writer(managed_fields: Vec<ManagedFields<'_>>) -> Option<String> {
     writers.max().map(|(_, name)| name.0.into())
 }
 
+/// One that cannot be read counts as absent.
+fn note<T: DeserializeOwned>(annotation: Option<String>) -> Option<T> {
+    serde_json::from_str(&annotation.filter(|text| text.len() <= MAX_NOTE_BYTES)?).ok()
+}
+
 /// There is at most one for each type and family.
 fn displaced_ips(annotation: Option<String>) -> Vec<NodeAddress> {
     let parse = |entry: &str| {
@@ -230,6 +251,10 @@ impl From<Object<'_>> for Watched {
             provided_ip: filled(annotations.provided_ip),
             account: filled(annotations.account),
             displaced_ips: displaced_ips(annotations.displaced_ips),
+            chosen_by: annotations.chosen_by.filter(|text| text.len() <= MAX_NOTE_BYTES).map(Into::into),
+            allowed_move: annotations.allowed_move.and_then(|text| node_ip::parse_ips(&text).ok()),
+            held_move: note(annotations.held_move),
+            last_move: note(annotations.last_move),
             owned_labels: annotations.owned_labels.filter(|keys| keys.len() <= MAX_LABEL_RECORD_BYTES),
             fenced_at: annotations.fenced_at,
             refresh: annotations.refresh,

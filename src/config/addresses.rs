@@ -22,9 +22,10 @@ pub fn read(config: &Config, node_ips: NodeIps) -> (AddressPolicy, Vec<AddressGr
     section.refuse_other_keys();
     let read_group = |section: &Section<'_>| {
         let members = members::read(section);
-        let addresses = read_over(section, general.clone());
+        let name = plain_text(section.subsection(), 63);
+        let addresses = read_over(section, AddressPolicy { group: Some(name.clone()), ..general.clone() });
         section.refuse_other_keys();
-        Some(AddressGroup { name: plain_text(section.subsection(), 63), members: members?, addresses })
+        Some(AddressGroup { name, members: members?, addresses })
     };
     let groups = config.subsections(SECTION).iter().filter_map(read_group).collect();
     (general, groups)
@@ -64,6 +65,7 @@ fn read_over(section: &Section<'_>, mut policy: AddressPolicy) -> AddressPolicy 
 pub fn complete(policy: &mut AddressPolicy, defaults: &AddressDefaults) {
     if policy.families.is_empty() {
         policy.families.clone_from(&defaults.families);
+        policy.has_default_families = true;
     }
     if policy.sort_order.is_empty() {
         policy.sort_order.clone_from(&defaults.sort_order);

@@ -238,9 +238,6 @@ impl Loader<'_> {
         cloud.setup =
             (provider.setup)(&Context { config, source, files, environment, pools: self.needs_details }).map(Arc::new);
         cloud.fingerprint = fingerprint((inputs, environment, files.take_fingerprint()));
-        if self.options.approve_certificates {
-            cloud.setup.iter().for_each(|setup| setup.resolver.confirm_addresses());
-        }
         if cloud.setup.is_none() && !config.has_errors() {
             config.error("the cloud cannot be set up");
         }

@@ -54,6 +54,7 @@ pub async fn supervise(options: Options, notices: Vec<String>, lookup_runtime: H
     notices.iter().for_each(|notice| warn!("{notice}"));
     log_findings(&settings, &options);
     let metrics = Arc::new(Metrics::new(cloud, source)?);
+    metrics.moves_allowed.set(options.moves.allow_all.into());
 
     // From the downward API.
     let own_node = std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty());

@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use nodeaddr_core::{AddressKind, plain_text};
 use serde::{Deserialize, Serialize, ser::SerializeStruct};
 
-use super::problem::Reason;
+use super::{
+    moves::{HeldMove, LastMove},
+    problem::Reason,
+};
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
@@ -16,10 +19,22 @@ pub const FENCED_ANNOTATION: &str = "nodeaddr.io/fenced";
 pub const LABELS_ANNOTATION: &str = "nodeaddr.io/labels";
 pub const ACCOUNT_ANNOTATION: &str = "nodeaddr.io/account";
 pub const DISPLACED_ANNOTATION: &str = "nodeaddr.io/displaced-ips";
+pub const ALLOW_MOVE_ANNOTATION: &str = "nodeaddr.io/allow-move";
+pub const HELD_MOVE_ANNOTATION: &str = "nodeaddr.io/held-move";
+pub const LAST_MOVE_ANNOTATION: &str = "nodeaddr.io/last-move";
+pub const CHOSEN_BY_ANNOTATION: &str = "nodeaddr.io/chosen-by";
 pub const CONDITION: &str = "NodeAddressProblem";
 pub const FIELD_MANAGER: &str = "nodeaddr";
 /// Far more than any instance can have. A longer list is neither read nor written.
 pub const MAX_ADDRESSES: usize = 4096;
+
+/// As kubeadm, its older versions and RKE mark the control plane, by a label or a taint.
+const CONTROL_PLANE_ROLES: [&str; 4] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/controlplane",
+    "node-role.kubernetes.io/etcd",
+];
 
 pub type Uid = Arc<str>;
 
@@ -54,6 +69,12 @@ pub struct Node {
     pub account: Option<String>,
     /// IPs that led their type and family until a setting put another first.
     pub displaced_ips: Vec<NodeAddress>,
+    /// The setting that chose its primary IP over the one that it would have had.
+    pub chosen_by: Option<Box<str>>,
+    /// The primary IPs that an operator has approved.
+    pub allowed_move: Option<Vec<IpAddr>>,
+    pub held_move: Option<Box<HeldMove>>,
+    pub last_move: Option<Box<LastMove>>,
     /// The keys of the labels that nodeaddr wrote from tags and facts, with commas between them.
     pub owned_labels: Option<Box<str>>,
     /// The `timeAdded` of the out-of-service taint that nodeaddr set.
@@ -103,8 +124,8 @@ impl Node {
         !self.has_taint(UNINITIALIZED_TAINT)
     }
 
-    pub fn addresses_of(&self, kind: AddressKind) -> impl Iterator<Item = &NodeAddress> {
-        of_kind(&self.addresses, Some(kind))
+    pub fn is_control_plane(&self) -> bool {
+        CONTROL_PLANE_ROLES.iter().any(|role| self.labels.get(role).is_some() || self.has_taint(role))
     }
 
     /// The message of nodeaddr's condition, if it has this reason.
@@ -163,11 +184,22 @@ pub fn same_addresses(a: &[NodeAddress], b: &[NodeAddress]) -> bool {
     AddressKind::ALL.map(Some).into_iter().chain([None]).all(|kind| of_kind(a, kind).eq(of_kind(b, kind)))
 }
 
-/// The IP that Kubernetes uses: the first InternalIP, or else the first ExternalIP.
+/// The type of the IPs that Kubernetes uses.
+pub fn primary_kind(addresses: &[NodeAddress]) -> AddressKind {
+    let has_internal_ip = of_kind(addresses, Some(AddressKind::InternalIP)).any(|entry| entry.ip().is_some());
+    if has_internal_ip { AddressKind::InternalIP } else { AddressKind::ExternalIP }
+}
+
+/// The first IP of that type, and after it the first of the other family.
+pub fn primary_ips(addresses: &[NodeAddress]) -> Vec<IpAddr> {
+    let mut ips = of_kind(addresses, Some(primary_kind(addresses))).filter_map(NodeAddress::ip);
+    let Some(leader) = ips.next() else { return Vec::new() };
+    [leader].into_iter().chain(ips.find(|ip| ip.is_ipv4() != leader.is_ipv4())).collect()
+}
+
+/// The one of them that leads.
 pub fn primary_ip(addresses: &[NodeAddress]) -> Option<IpAddr> {
-    [AddressKind::InternalIP, AddressKind::ExternalIP]
-        .into_iter()
-        .find_map(|kind| of_kind(addresses, Some(kind)).find_map(NodeAddress::ip))
+    of_kind(addresses, Some(primary_kind(addresses))).find_map(NodeAddress::ip)
 }
 
 /// Labels as `key=value` lines in one allocation, a fifth the size of a map.

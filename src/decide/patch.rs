@@ -2,6 +2,7 @@
 
 use super::{
     labels,
+    moves::MoveNotes,
     node::{Node, NodeAddress, OUT_OF_SERVICE_TAINT, SHUTDOWN_TAINT, Taint, UNINITIALIZED_TAINT},
     problem::Problem,
     words::listed,
@@ -13,6 +14,7 @@ pub struct NodePatch {
     pub addresses: Option<Vec<NodeAddress>>,
     /// The new value of [`Node::displaced_ips`]. It changes only together with the addresses.
     pub displaced_ips: Option<Vec<NodeAddress>>,
+    pub moves: MoveNotes,
     pub labels: Vec<(String, String)>,
     pub removed_labels: Vec<String>,
     /// The new value of [`Node::owned_labels`]. An empty one removes it.
@@ -36,7 +38,7 @@ pub enum ConditionChange {
 
 impl NodePatch {
     pub fn writes_status(&self) -> bool {
-        let writes_annotations = self.account.is_some() || self.owned_labels.is_some();
+        let writes_annotations = self.account.is_some() || self.owned_labels.is_some() || !self.moves.is_empty();
         self.addresses.is_some() || self.changes_labels() || writes_annotations || self.condition.is_some()
     }
 

@@ -17,7 +17,7 @@ use super::{
 };
 
 /// How long an address must stay out of the answers before it leaves its Node. A cloud's replicas agree sooner.
-const CONFIRM_LOSS_AFTER: Duration = Duration::from_secs(2);
+pub const CONFIRM_LOSS_AFTER: Duration = Duration::from_secs(2);
 /// The same in monitor periods, while another of the cloud's services still shows the address.
 const DISPUTE_PERIODS: u32 = 6;
 
@@ -87,6 +87,11 @@ impl Policy {
     /// Whether anything goes by an instance's tags or its [`Details`].
     pub fn needs_details(&self) -> bool {
         !self.pools.is_empty() || !self.groups.is_empty() || self.labels.is_on() || self.certificates.is_some()
+    }
+
+    /// Whether a change of tags can cost a Node an address or a label.
+    pub fn goes_by_tags(&self) -> bool {
+        self.labels.copies_tags() || self.groups.iter().any(|group| group.members.instances.is_some())
     }
 
     /// The first group that selects the Node.

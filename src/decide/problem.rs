@@ -14,6 +14,7 @@ pub enum Reason {
     InstanceInUse,
     InstanceGone,
     InstanceNotReady,
+    NetworkUnknown,
     ProviderIDOutOfScope,
     CloudUnavailable,
     CloudAccessDenied,
@@ -48,6 +49,7 @@ impl Reason {
                 | Self::InstanceInUse
                 | Self::InstanceGone
                 | Self::InstanceNotReady
+                | Self::NetworkUnknown
                 | Self::ProviderIDOutOfScope
                 | Self::CloudUnavailable
                 | Self::CloudAccessDenied
@@ -74,6 +76,7 @@ impl Reason {
                 "A new instance can take minutes to show. Otherwise check the account and region, or delete the Node."
             }
             Self::InstanceNotReady => "Wait for the instance to finish building.",
+            Self::NetworkUnknown => "Write the networks' IDs in the setting, or start the kubelet with --node-ip.",
             Self::ProviderIDOutOfScope => {
                 "Correct the cloud-config, or delete the Node and register it again with the right providerID."
             }
@@ -85,12 +88,10 @@ impl Reason {
                 "Select a family that the instance has, or narrow exclude-cidr and internal-network-name."
             }
             Self::NoInternalIP => {
-                "Correct the setting: a network may have been renamed. If this is meant, set --allow-primary-ip-moves."
+                "Correct the setting: a network may have been renamed. `kubectl nodeaddr approve NODE` lets an InternalIP go."
             }
             Self::TooManyAddresses => "Remove the surplus entries from status.addresses, and find what wrote them.",
-            Self::PrimaryIPMoveHeld => {
-                "Correct the configuration. If the move is meant, raise --primary-ip-move-limit or set --allow-primary-ip-moves."
-            }
+            Self::PrimaryIPMoveHeld => "Undo the cause. If the move is meant, run `kubectl nodeaddr approve NODE`.",
             Self::DeletionWithheld => "If the machine is really gone, delete the Node by hand.",
             Self::FencingWithheld => "Wait a minute, or raise --fence-limit. Many stops at once may have one cause.",
             Self::CertificatePending => "Correct what the message names, or approve the request by hand.",

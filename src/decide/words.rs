@@ -10,3 +10,9 @@ pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 pub fn counted(count: usize, noun: &str) -> String {
     if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
+
+/// The first few items, and how many more there are.
+pub fn abridged<T: ToString>(items: &[T], at_most: usize) -> String {
+    let shown = listed(items.iter().take(at_most).map(ToString::to_string));
+    if items.len() > at_most { format!("{shown} and {} more", items.len() - at_most) } else { shown }
+}

@@ -14,6 +14,7 @@ use crate::{
         assess::Absence,
         deletion, fencing,
         node::{Node, NodeAddress},
+        policy::CONFIRM_LOSS_AFTER,
         scopes::Scope,
     },
     sync::{Answer, Scopes},
@@ -29,8 +30,18 @@ pub struct Found {
     pub direct: bool,
     /// When the answer was asked for that last showed other addresses or tags than the one before it.
     pub changed_at: Option<Instant>,
+    /// When the first came of an unbroken run of answers with these tags.
+    tags_since: Instant,
+    /// The answer before it had not confirmed them.
+    tags_were_new: bool,
     /// When the first came of an unbroken run of direct reads that show it off.
     off_since: Option<Instant>,
+}
+
+impl Found {
+    pub fn tags_lasted(&self) -> Duration {
+        self.asked_at - self.tags_since
+    }
 }
 
 /// An unbroken run of answers that say that there is no instance.
@@ -135,8 +146,18 @@ impl Answers {
                 Some(last) => last.changed_at,
                 None => None,
             };
-            let (instance, answered_at) = (instance.clone(), Instant::now());
-            self.last_found = Some(Found { instance, facts, asked_at, answered_at, direct, changed_at, off_since });
+            let with_same_tags = self.last_found.as_ref().filter(|last| last.instance.tags == instance.tags);
+            self.last_found = Some(Found {
+                tags_since: with_same_tags.map_or_else(Instant::now, |last| last.tags_since),
+                tags_were_new: with_same_tags.is_none_or(|last| last.tags_lasted() < CONFIRM_LOSS_AFTER),
+                instance: instance.clone(),
+                answered_at: Instant::now(),
+                facts,
+                asked_at,
+                direct,
+                changed_at,
+                off_since,
+            });
         }
         if is_new {
             self.compare(node);
@@ -145,8 +166,9 @@ impl Answers {
     }
 
     /// Whether the same answer counts for more the longer it lasts.
-    pub fn lacks_something(&self) -> bool {
-        self.missing.is_some() || !self.absent_since.is_empty()
+    pub fn gains_weight(&self) -> bool {
+        let confirms_tags = self.found().is_some_and(|found| found.tags_were_new && found.facts.details.is_some());
+        self.missing.is_some() || !self.absent_since.is_empty() || confirms_tags
     }
 
     /// Notes which of the Node's addresses the latest answer lacks. Call it when either has changed.
@@ -155,9 +177,9 @@ impl Answers {
         let ips: BTreeSet<_> = instance.addresses.iter().filter_map(|address| address.ip()).collect();
         let names: BTreeSet<_> = instance.addresses.iter().map(|address| address.value.as_str()).collect();
         // What a source cannot know, it does not lack.
-        let knows = |entry: &NodeAddress| match entry.kind {
-            Some(AddressKind::Hostname) => instance.addresses.iter().any(|it| it.kind == AddressKind::Hostname),
-            Some(AddressKind::ExternalIP) => !instance.gaps.external_ips,
+        let knows = |entry: &NodeAddress| match (entry.kind, entry.ip()) {
+            (Some(AddressKind::Hostname), _) => instance.addresses.iter().any(|it| it.kind == AddressKind::Hostname),
+            (Some(kind), Some(ip)) => !instance.gaps.may_hide(kind, ip),
             _ => true,
         };
         let has =

@@ -9,5 +9,5 @@ mod nodes;
 
 pub use certificates::RequestJudge;
 pub use entry::Entry;
-pub use moves::count_moves;
+pub use moves::limit_covers;
 pub use nodes::{Change, Inventory, Read};

@@ -124,6 +124,7 @@ impl<'a> Inventory<'a> {
         Snapshot {
             missing_for: entry.answers.missing_for(),
             absences: entry.answers.absences(),
+            tags_lasted: entry.answers.found().map_or(Duration::MAX, |found| found.tags_lasted()),
             rival: self.rival(entry),
             power: entry.answers.power(),
             details: entry.answers.details(),
@@ -233,7 +234,7 @@ impl<'a> Inventory<'a> {
         {
             self.reindex(&read.uid);
             self.changes.push(Change::Answer(read.uid.clone()));
-        } else if self.get(&read.uid).is_some_and(|entry| entry.answers.lacks_something()) {
+        } else if self.get(&read.uid).is_some_and(|entry| entry.answers.gains_weight()) {
             self.changes.push(Change::Node(read.uid.clone()));
         }
         read

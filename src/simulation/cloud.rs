@@ -199,10 +199,6 @@ fn reply(world: &mut World, query: &Query, asked_at: Instant) -> Reply {
     } else if wrong_for < MISREPORT_FOR && former != truth && strikes(world, CloudFault::Stale) {
         instance = describe(world, machine, former);
         world.machines[machine].stale_at = Some(Instant::now());
-        // A move that the cloud forces looks like one that it does not, and may tip the guard to the safe side.
-        if former.first != truth.first {
-            world.ever_movable.insert(machine);
-        }
     } else {
         return Reply { lookup: Lookup::Found(Arc::new(instance)), facts, is_true: true };
     }

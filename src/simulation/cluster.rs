@@ -15,6 +15,7 @@ use tokio::{
 use super::{
     events::{later, rivals_write},
     promises, requests,
+    runner::wall_clock,
     story::WriteFault,
     world::{Shared, WATCHING_AGAIN_WITHIN, World, lasts, number, seconds},
 };
@@ -27,6 +28,7 @@ use crate::{
     },
     decide::{
         certificates::Request,
+        moves::{LastMove, MoveNotes},
         node::{Condition, Node},
         patch::{ConditionChange, NodePatch},
         words::listed,
@@ -104,8 +106,9 @@ impl ModelCluster {
             if !world.faults.rivals.is_empty() {
                 later(&shared, Instant::now() + seconds(1) / 10, move |world| rivals_write(world, machine));
             }
+            let before = world.machines[machine].node.clone();
             let version = world.change_node(machine, change).ok_or(Error::NotFound);
-            promises::note_movable(world);
+            before.inspect(|before| promises::after_write(world, machine, before));
             version
         };
         self.write(Some(machine), land).await
@@ -146,6 +149,17 @@ pub fn apply_status(node: &mut Node, patch: NodePatch) {
     if let Some(ips) = patch.displaced_ips {
         node.displaced_ips = ips;
     }
+    let MoveNotes { made, held, chosen_by, removes_approval } = patch.moves;
+    if let Some((change, allowed_by)) = made {
+        node.last_move = Some(Box::new(LastMove { when: wall_clock(), change, allowed_by }));
+    }
+    if let Some(held) = held {
+        node.held_move = held.map(Box::new);
+    }
+    if let Some(setting) = chosen_by {
+        node.chosen_by = setting.map(Into::into);
+    }
+    node.allowed_move.take_if(|_| removes_approval);
     match patch.condition {
         Some(ConditionChange::Set(problem)) => {
             let condition = Condition { reason: problem.reason.to_string(), message: problem.message, since: None };

@@ -94,7 +94,6 @@ pub fn happen(shared: &Shared, event: Event) {
             world.stop_after = Some((after_calls, Restart { crash, down_for: seconds(down_for) }));
         }
     }
-    super::promises::note_movable(&mut world);
 }
 
 pub fn later(shared: &Shared, at: Instant, act: impl FnOnce(&mut World) + Send + 'static) {
@@ -119,6 +118,7 @@ fn join(world: &mut World, mut spec: MachineSpec) {
         uid: uid(machine),
         provider_id: (!spec.by_name).then(|| format!("model:///{}", name(machine))),
         taints: vec![taint(UNINITIALIZED_TAINT)],
+        labels: spec.control_plane.then_some(("node-role.kubernetes.io/control-plane", "")).into_iter().collect(),
         ready: true,
         kubelet_reports: true,
         ..Node::default()
@@ -134,6 +134,7 @@ fn join(world: &mut World, mut spec: MachineSpec) {
         started_at: now,
         pool_changed_at: now,
         stale_at: None,
+        approved: None,
         had_ephemeral: false,
         size: 1,
         node: Some(node),
@@ -170,6 +171,11 @@ fn befall(shared: &Shared, world: &mut World, machine: usize, event: MachineEven
         MachineEvent::TogglePool => {
             it.spec.in_pool = !it.spec.in_pool && !it.spec.in_second_scope;
             it.pool_changed_at = now;
+        }
+        MachineEvent::Approve => {
+            let Some(held) = it.node.as_ref().and_then(|node| node.held_move.clone()) else { return };
+            it.approved = held.change.to.first().copied();
+            world.change_node(machine, |node| node.allowed_move = Some(held.change.to));
         }
         MachineEvent::Resize => it.size += 1,
         MachineEvent::Flap(count) => {

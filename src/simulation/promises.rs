@@ -41,9 +41,18 @@ pub fn is_movable(world: &World, machine: usize) -> bool {
     it.ips.holds(primary) && wanted.is_some_and(|wanted| wanted != primary)
 }
 
-pub fn note_movable(world: &mut World) {
-    let movable: Vec<_> = (0..world.machines.len()).filter(|machine| is_movable(world, *machine)).collect();
-    world.ever_movable.extend(movable);
+/// The model's own record of moves: which were made although the machine held the IP, and which approvals are spent.
+pub fn after_write(world: &mut World, machine: usize, before: &Node) {
+    let primary = |node: &Node| all_ips(&node.addresses).first().copied();
+    let (from, to) = (primary(before), primary(&node(world, machine)));
+    if from == to || !before.is_initialized() {
+        return;
+    }
+    let it = &mut world.machines[machine];
+    it.approved.take_if(|ip| Some(*ip) == to);
+    if from.is_some_and(|ip| it.ips.holds(ip) && !is_reserved(ip)) {
+        world.moved.insert(machine, Instant::now());
+    }
 }
 
 /// It comes to rest: a pause that the API server asks for is kept.
@@ -58,21 +67,24 @@ pub fn before_status(world: &mut World, machine: usize, patch: &NodePatch) {
     let node = node(world, machine);
     let truth = world.machines[machine].ips;
     let (before, after) = (all_ips(&node.addresses), all_ips(list));
-    let Some(&primary) = after.first() else { return world.violate(format!("{} gets a list with no IP", node.name)) };
+    let primary = after.first().copied();
 
     let is_forced = !node.is_initialized() || before.first().is_none_or(|ip| !truth.holds(*ip));
-    if is_forced {
-        world.machines[machine].may_keep_second |= primary != truth.first;
-    }
+    let it = &mut world.machines[machine];
+    // A setting's choice does not outlast it. What an answer made of the Node without the first IP does.
+    it.may_keep_second |= is_forced && primary != Some(truth.first) && it.misreported_since.is_some();
     if !node.is_initialized() {
         return;
     }
     addresses_stay(world, machine, &before, &after);
+    if primary.is_some() && primary == world.machines[machine].approved {
+        return;
+    }
     let had_internal_ip = ips(&node.addresses, AddressKind::InternalIP).into_iter().any(|ip| truth.holds(ip));
     if had_internal_ip && ips(list, AddressKind::InternalIP).is_empty() {
         world.violate(format!("{} loses its last InternalIP", node.name));
     }
-    if !is_forced && before[0] != primary && !was_just_attached(world, machine, before[0]) {
+    if !is_forced && Some(before[0]) != primary && !was_just_attached(world, machine, before[0]) {
         the_primary_stays(world, machine);
     }
 }
@@ -92,10 +104,12 @@ fn addresses_stay(world: &mut World, machine: usize, before: &[IpAddr], after: &
     }
 }
 
-/// For a move that nothing forces.
+/// For a move that nothing forces and nobody has approved, so that only the limit can have asked for it.
 fn the_primary_stays(world: &mut World, machine: usize) {
     world.moved.retain(|_, at| at.elapsed() < MOVE_WINDOW);
-    world.moved.insert(machine, Instant::now());
+    if world.machines[machine].spec.control_plane {
+        world.violate(format!("{} is of the control plane, and moves unasked", name(machine)));
+    }
     // A controller cannot count what has only just happened, or what a cloud without primaries may keep.
     let counts = |other: &usize| {
         let it = &world.machines[*other];
@@ -110,7 +124,8 @@ fn the_primary_stays(world: &mut World, machine: usize) {
     };
     let cause_is_known = world.renamed_at.is_none_or(|at| at < world.run_started);
     let would_move = if cause_is_known { (0..world.machines.len()).filter(counts).count() } else { 0 };
-    let (moved, limit) = (world.moved.len(), world.move_limit());
+    let moved = 1 + world.moved.keys().filter(|other| **other != machine).count();
+    let limit = world.story.move_limit;
     if would_move.max(moved) > limit {
         world.violate(format!(
             "{} moves, with {would_move} to move, {moved} moved and a limit of {limit}",

@@ -50,13 +50,13 @@ fn slower_complaint_about(world: &World, machine: usize) -> Option<String> {
 }
 
 /// The same for the Nodes that one refresh must put right. The others wait for something that takes longer:
-/// a grace period, a pool, a count of moves, a fight's end, or the slow retries of a name.
+/// a grace period, a pool, a fight's end, or the slow retries of a name.
 pub fn complaint_after_one_refresh(world: &World) -> Option<String> {
     let is_plain = |machine: &usize| {
         let it = &world.machines[*machine];
         let is_bound = it.node.as_ref().is_some_and(|node| node.provider_id.is_some());
         let is_fought_over = world.faults.rivals.iter().any(|rival| rival.machine == *machine);
-        it.is_alive() && is_bound && !it.spec.in_pool && !is_fought_over && !world.ever_movable.contains(machine)
+        it.is_alive() && is_bound && !it.spec.in_pool && !is_fought_over
     };
     (0..world.machines.len()).filter(is_plain).find_map(|machine| complaint_about(world, machine))
 }
@@ -92,28 +92,40 @@ fn dead_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static 
 fn live_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static str> {
     let it = &world.machines[machine];
     let internal = ips(&node.addresses, AddressKind::InternalIP);
-    let wanted = world.wanted_internal_ips(machine);
+    let external = ips(&node.addresses, AddressKind::ExternalIP);
+    ensure(internal.iter().all(|ip| it.ips.holds(*ip)), "shows an IP that its machine has lost")?;
+    ensure(external == Vec::from_iter(it.ips.public) || !node.is_initialized(), "has the wrong ExternalIP")?;
+    let mut wanted = world.wanted_internal_ips(machine);
     if wanted.is_empty() {
         let says_why = ["NoUsableIP", "NoInternalIP"].contains(&reason(node)) || reason(node).starts_with("StaticIP");
         // Unlike a name that stops matching, a range may be meant to leave only the public address.
         let is_meant = !world.renamed && internal.is_empty() && it.ips.public.is_some();
         return ensure(says_why || is_meant, "has no usable InternalIP, and does not say so");
     }
-    if reason(node) == "PrimaryIPMoveHeld" {
+    let is_held = reason(node) == "PrimaryIPMoveHeld";
+    ensure(is_held == node.held_move.is_some(), "has a note of a held move that disagrees with its condition")?;
+    if is_held {
         ensure(is_movable(world, machine), "reports a move that nothing asks for")?;
-        return ensure(may_have_counted(world) > world.move_limit(), "is held although the limit was never passed");
+        ensure(it.approved != Some(wanted[0]), "is held although its move is approved")?;
+        // The primary IP stays in front. An ExternalIP can lead only where there is no InternalIP.
+        let pinned = internal.first().copied();
+        wanted.retain(|ip| pinned.is_some_and(|pinned| *ip != pinned));
+        wanted.splice(..0, pinned);
     }
     let mut reversed = wanted.clone();
     reversed.reverse();
-    let may_keep_order = !world.story.names_primary && it.may_keep_second && wanted[0] == it.ips.first;
+    let may_keep_order = !world.story.names_primary && it.may_keep_second && wanted.first() == Some(&it.ips.first);
     ensure(internal == wanted || may_keep_order && internal == reversed, "has the wrong InternalIPs")?;
-    ensure(ips(&node.addresses, AddressKind::ExternalIP) == Vec::from_iter(it.ips.public), "has the wrong ExternalIP")?;
+    ensure(external == Vec::from_iter(it.ips.public), "has the wrong ExternalIP")?;
     ensure(node.labels.get(INSTANCE_TYPE) == Some(&format!("size-{}", it.size)), "has the wrong type")?;
     let is_labelled = world.story.features.labels && it.spec.in_pool;
     ensure(node.labels.get(POOL_TAG).is_some() == is_labelled, "has the wrong label")?;
     ensure(node.provider_id.is_some() && node.account.is_some(), "is not bound to its machine")?;
     ensure(node.has_taint(SHUTDOWN_TAINT) == (it.life == Life::Off), "has the wrong shutdown taint")?;
 
+    if is_held {
+        return Ok(());
+    }
     let lacks_address = world.pool_configured && it.spec.in_pool && !it.ips.public.is_some_and(is_reserved);
     if !lacks_address {
         ensure(node.is_initialized(), "is still tainted")?;
@@ -130,14 +142,6 @@ fn live_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static 
     let can_reclaim = world.story.features.reclaim && world.machines.iter().any(|other| has_given_up(world, other));
     ensure(!can_reclaim, "waits although an address can be reclaimed")?;
     ensure(reason(node) == "StaticIPPoolEmpty", "does not say that its pool is empty")
-}
-
-/// Late news of a Node that has left, or a stale answer, can add to the guard's count. That errs on the safe side.
-fn may_have_counted(world: &World) -> usize {
-    let counts = |(machine, it): &(usize, &Machine)| {
-        world.ever_movable.contains(machine) || it.node.is_none() || it.stale_at.is_some()
-    };
-    world.machines.iter().enumerate().filter(counts).count()
 }
 
 fn has_given_up(world: &World, it: &Machine) -> bool {

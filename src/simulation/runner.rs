@@ -1,7 +1,8 @@
 //! Running the real controllers in a model world.
 
-use std::{convert::Infallible, rc::Rc, sync::Arc, time::Duration};
+use std::{cell::Cell, convert::Infallible, rc::Rc, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use nodeaddr_core::{AddressDefaults, Setup};
 use parking_lot::Mutex;
 use tokio::{
@@ -38,6 +39,12 @@ thread_local! {
     // Both cost more to make than a story does to play.
     static DEFAULTS: Options = cli::parse(["nodeaddr".into()]).expect("no flag is required").options.to_options();
     static METRICS: Arc<Metrics> = Arc::new(Metrics::new("model", "api").expect("the metrics are valid"));
+    static BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// The time of day, which passes with the paused clock.
+pub fn wall_clock() -> Timestamp {
+    Timestamp::UNIX_EPOCH + BEGAN.get().expect("a simulation has begun").elapsed()
 }
 
 pub struct Simulation {
@@ -56,6 +63,7 @@ pub fn paused<T>(seed: u64, future: impl Future<Output = T>) -> T {
 impl Simulation {
     /// The story's machines have registered their Nodes, and no controller has run yet.
     pub fn new(story: &Story) -> Self {
+        BEGAN.set(Some(Instant::now()));
         let (sender, restarts) = unbounded_channel();
         let world = Arc::new(Mutex::new(World::new(story.clone(), sender)));
         story.machines.iter().for_each(|spec| happen(&world, Event::Join(*spec)));
@@ -144,7 +152,7 @@ impl Simulation {
     fn replica(&self) -> Replica {
         let api = Rc::new(ModelCluster(self.world.clone()));
         let replica = Replica::new(self.options.clone(), api, self.metrics.clone(), Handle::current());
-        Replica { clock: || jiff::Timestamp::UNIX_EPOCH, ..replica }
+        Replica { clock: wall_clock, ..replica }
     }
 
     /// As the real supervisor does, it drops a run wherever it is, and starts another.
@@ -173,7 +181,8 @@ impl Simulation {
         let now = Instant::now();
         world.run_started = now;
         world.keep_busy_until(now);
-        world.moved.clear();
+        let World { moved, machines, .. } = &mut *world;
+        moved.retain(|machine, _| machines[*machine].node.is_some());
         world.faults.rivals.iter_mut().for_each(|rival| rival.rounds = 0);
         world.machines.iter_mut().for_each(|machine| machine.throttled_until = now);
     }

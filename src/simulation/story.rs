@@ -1,6 +1,6 @@
 //! What happens in one run, as a value that can be printed and shrunk.
 
-use proptest::{collection::vec, option, prelude::*, sample::select};
+use proptest::{collection::vec, prelude::*, sample::select};
 
 #[derive(Clone, Debug, Default)]
 pub struct Story {
@@ -8,7 +8,7 @@ pub struct Story {
     pub seed: u64,
     /// As EC2 and GCE do, and OpenStack does not.
     pub names_primary: bool,
-    pub move_limit: Option<usize>,
+    pub move_limit: usize,
     pub delete_orphans: bool,
     pub reserved_addresses: usize,
     pub features: Features,
@@ -38,6 +38,7 @@ pub struct MachineSpec {
     pub by_name: bool,
     /// If there is one. It has no pool.
     pub in_second_scope: bool,
+    pub control_plane: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +91,8 @@ pub enum MachineEvent {
     Leave,
     /// It gets or loses the pool's tag.
     TogglePool,
+    /// An operator approves the move that its Node shows as held.
+    Approve,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -174,13 +177,14 @@ const MOST_MACHINES: usize = 9;
 
 fn machine_spec() -> impl Strategy<Value = MachineSpec> {
     use prop::bool::weighted;
-    (weighted(0.8), weighted(0.7), weighted(0.3), weighted(0.3), weighted(0.4)).prop_map(
-        |(two_interfaces, public, in_pool, by_name, in_second_scope)| MachineSpec {
+    (weighted(0.8), weighted(0.7), weighted(0.3), weighted(0.3), weighted(0.4), weighted(0.2)).prop_map(
+        |(two_interfaces, public, in_pool, by_name, in_second_scope, control_plane)| MachineSpec {
             two_interfaces,
             public,
             in_pool,
             by_name,
             in_second_scope,
+            control_plane,
         },
     )
 }
@@ -207,6 +211,7 @@ pub fn ordinary_event() -> impl Strategy<Value = Event> {
         4 => select(&[Reboot, Renumber, TogglePublicIp, Resize, PowerOff, PowerOn, Terminate, Vanish, Leave][..]),
         1 => select(&[PowerOff, TogglePool][..]),
         1 => (1..120u64).prop_map(Flap),
+        2 => Just(Approve),
     ];
     let setting = select(&[Setting::Plain, Setting::PreferSecondInterface, Setting::ExcludeFirstInterface][..]);
     let ask = select(&[OwnIps, OwnIps, FormerIps, StatusIps, NeighboursIp, NeighboursDnsName, InNeighboursName][..]);
@@ -250,7 +255,7 @@ pub fn stories_of(events: impl Strategy<Value = Event>) -> impl Strategy<Value =
     // Mostly close together, so that events meet each other half-way.
     let gap = prop_oneof![3 => 0..1000u64, 2 => 0..10_000u64, 1 => 0..70_000u64];
     let steps = vec((gap, events).prop_map(|(after_millis, event)| Step { after_millis, event }), 1..20);
-    let settings = (any::<bool>(), option::of(0..4usize), any::<bool>(), 0..4usize, features());
+    let settings = (any::<bool>(), prop_oneof![Just(0), 1..6usize], any::<bool>(), 0..4usize, features());
     (any::<u64>().no_shrink(), settings, vec(machine_spec(), 1..=MOST_MACHINES), steps).prop_map(
         |(seed, (names_primary, move_limit, delete_orphans, reserved_addresses, features), machines, steps)| Story {
             seed,

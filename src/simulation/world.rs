@@ -77,6 +77,8 @@ pub struct Machine {
     pub pool_changed_at: Instant,
     /// When an answer last showed its former addresses.
     pub stale_at: Option<Instant>,
+    /// The primary IP that an operator has approved, until the Node has it.
+    pub approved: Option<IpAddr>,
     /// When the pool gave it its address, it had another.
     pub had_ephemeral: bool,
     pub size: u32,
@@ -181,10 +183,8 @@ pub struct World {
     pub restarts: UnboundedSender<Restart>,
     pub stop_after: Option<(u32, Restart)>,
     pub run_started: Instant,
-    /// The moves of the current run that nothing forced.
+    /// The moves that nothing forced.
     pub moved: BTreeMap<usize, Instant>,
-    /// The machines that a setting or a name has ever asked to move.
-    pub ever_movable: BTreeSet<usize>,
 
     pub writes: u64,
     pub violations: Vec<String>,
@@ -244,7 +244,6 @@ impl World {
             stop_after: None,
             run_started: now,
             moved: BTreeMap::new(),
-            ever_movable: BTreeSet::new(),
             writes: 0,
             violations: Vec::new(),
             log: None,
@@ -338,9 +337,5 @@ impl World {
         let first = Some(first).filter(|_| !self.renamed && self.setting != Setting::ExcludeFirstInterface);
         let in_order = if self.setting == Setting::PreferSecondInterface { [second, first] } else { [first, second] };
         in_order.into_iter().flatten().collect()
-    }
-
-    pub fn move_limit(&self) -> usize {
-        self.story.move_limit.unwrap_or(5)
     }
 }

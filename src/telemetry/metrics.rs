@@ -54,6 +54,7 @@ pub struct Metrics {
     pub deletions_withheld: IntGaugeVec,
     pub ready_without_instance: IntGauge,
     pub moves_held: IntGauge,
+    pub moves_allowed: IntGauge,
     pub config_valid: IntGauge,
     pub config_reloads: IntCounterVec,
     pub differences: IntGaugeVec,
@@ -149,7 +150,11 @@ impl Metrics {
                 .add(IntGauge::new("nodeaddr_ready_nodes_without_instance", "Ready Nodes whose instance is gone."))?,
             moves_held: b.add(IntGauge::new(
                 "nodeaddr_primary_ip_moves_held",
-                "Moves of a primary IP that the guard against renumbering holds.",
+                "Moves of a primary IP that wait for an approval.",
+            ))?,
+            moves_allowed: b.add(IntGauge::new(
+                "nodeaddr_primary_ip_moves_allowed",
+                "1 while --allow-primary-ip-moves is set, so that no move is held.",
             ))?,
             config_valid: b.add(IntGauge::new(
                 "nodeaddr_config_valid",

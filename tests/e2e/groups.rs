@@ -55,20 +55,22 @@ async fn the_first_group_that_matches_applies_and_inherits_the_rest(kind: Kind) 
     lab.metric_is(&controller, r#"nodeaddr_address_group_nodes{group="gpu"}"#, 2).await?;
     lab.metric_is(&controller, r#"nodeaddr_address_group_nodes{group="storage"}"#, 1).await?;
 
-    // A Node leaves its group by a tag or by a label. On OpenStack it then keeps the primary IP that it began with.
+    // A Node leaves its group by a tag or by a label.
     lab.cloud.tag(&gpu.id, "pool", None);
     lab.nodes.patch(&storage.name, json!({"metadata": {"labels": {"disk": null}}})).await?;
     lab.metric_is(&controller, r#"nodeaddr_address_group_nodes{group="gpu"}"#, 1).await?;
-    shows(&lab, &gpu, &kind.pick([0, 1], [1, 0], [0, 1])).await?;
+    assert_mentions(lab.problem(&gpu.name, "PrimaryIPMoveHeld").await?, &["address-sort-order (in the group gpu)"]);
+    lab.approve(&gpu.name).await?;
+    lab.approve(&storage.name).await?;
+    shows(&lab, &gpu, &[0, 1]).await?;
     shows(&lab, &storage, &[0, 1]).await
 }
 
 #[tokio::test]
-async fn a_change_of_group_passes_the_guard() -> Result<()> {
+async fn a_change_of_group_is_held_like_a_setting() -> Result<()> {
     let lab = lab(Kind::OpenStack).await?;
     let instance = join(&lab, "a", "web", |node| node).await?;
-    let guarded =
-        || lab.quick().arg("--primary-ip-move-limit=0").config("[NodeAddresses]\nip-families = ipv4").config(GPU);
+    let guarded = || lab.quick().config("[NodeAddresses]\nip-families = ipv4").config(GPU);
     let controller = guarded().spawn().await?;
     shows(&lab, &instance, &[0, 1, 2]).await?;
 

@@ -31,6 +31,7 @@ mod logins;
 mod lost_addresses;
 mod matching;
 mod metadata;
+mod moves;
 mod openstack;
 mod overrides;
 mod plugin;

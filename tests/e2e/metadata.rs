@@ -28,7 +28,7 @@ async fn daemon<'a>(lab: &'a Lab, instance: &Instance) -> Result<Invocation<'a>>
     daemon_for(lab, instance, NodeSpec::new(&instance.name)).await
 }
 
-async fn daemon_for<'a>(lab: &'a Lab, instance: &Instance, node: NodeSpec) -> Result<Invocation<'a>> {
+pub async fn daemon_for<'a>(lab: &'a Lab, instance: &Instance, node: NodeSpec) -> Result<Invocation<'a>> {
     lab.nodes.register(node).await?;
     // Leader election is left on: this mode must hold no Lease by itself.
     Ok(lab
@@ -133,7 +133,7 @@ async fn the_provider_id_of_another_instance_is_refused(kind: Kind) -> Result<()
 }
 
 #[tokio::test]
-async fn the_search_order_is_obeyed_exactly() -> Result<()> {
+async fn the_search_order_says_which_source_initializes() -> Result<()> {
     for (order, with_drive, source) in [
         ("configDrive", true, Some("drive")),
         ("configDrive", false, None),
@@ -149,21 +149,30 @@ async fn the_search_order_is_obeyed_exactly() -> Result<()> {
         }
         // The drive keeps the old address, which tells the two sources apart.
         let now = lab.cloud.renumber(&at_boot.id);
+        let history = History::record(&lab).await?;
         // A source that timed out on a busy machine would give way to the next.
         let patient = daemon(&lab, &now).await?.arg("--cloud-timeout=30s");
         let _controller = patient.config(&format!("search-order = {order}")).spawn().await?;
-        match source {
-            Some("drive") => drop(lab.follows(&at_boot).await?),
-            Some(_) => drop(lab.follows(&now).await?),
-            None => assert_mentions(lab.problem(&now.name, "CloudUnavailable").await?, &["drive"]),
+        if let Some(source) = source {
+            lab.initialized(&now.name).await?;
+            let primaries = history.changes(&lab, &now.name, |node| node.internal_ips().first().cloned()).await?;
+            let expected = if source == "drive" { &at_boot } else { &now };
+            assert_eq!(primaries[1], Some(expected.primary_ip()), "{order}");
+        } else {
+            assert_mentions(lab.problem(&now.name, "CloudUnavailable").await?, &["drive"]);
         }
-        assert_eq!(lab.cloud.total_calls() > 0, source == Some("service"), "{order}");
+        // Once the Node runs, the service has the last word.
+        if order.contains("metadataService") {
+            lab.follows(&now).await?;
+        } else {
+            assert_eq!(lab.cloud.total_calls(), 0, "{order}");
+        }
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn openstack_networks_are_chosen_by_id_and_names_have_no_effect() -> Result<()> {
+async fn openstack_networks_are_chosen_by_id_and_a_name_needs_an_override() -> Result<()> {
     let lab = daemon_lab(Kind::OpenStack).await?;
     let launched = lab.cloud.launch(&lab.name("a"));
     lab.cloud.attach_interface(&launched.id);
@@ -179,7 +188,9 @@ async fn openstack_networks_are_chosen_by_id_and_names_have_no_effect() -> Resul
     lab.nodes.delete(&server.name).await?;
     let with_name = format!("{config}\ninternal-network-name = cluster\nipv6-support-disabled = true");
     let by_name = daemon(&lab, &server).await?.config(&with_name).spawn().await?;
-    lab.internal_ips_become(&server.name, &[&first, &second]).await?;
+    lab.problem(&server.name, "NetworkUnknown").await?;
+    lab.nodes.annotate(&server.name, PROVIDED_NODE_IP, Some(&first)).await?;
+    lab.internal_ips_become(&server.name, &[&first]).await?;
     lab.logged(&by_name, "write the network's ID").await
 }
 

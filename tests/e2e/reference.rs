@@ -51,7 +51,8 @@ fn every_flag_has_a_row_with_its_default_and_every_row_a_flag() -> Result<()> {
         documented.extend(words.split([' ', '=']).find(|word| word.starts_with("--")).map(|flag| (flag, rest)));
     }
     let of_controller = flags(&["-h"])?;
-    let all = flags(&["status", "-h"])?;
+    let mut all = flags(&["status", "-h"])?;
+    all.extend(flags(&["approve", "-h"])?);
     assert!(of_controller.len() > 30 && of_controller.keys().all(|flag| all.contains_key(flag)));
     assert_eq!(Vec::from_iter(documented.keys().copied()), Vec::from_iter(all.keys()));
     for (flag, default) in &of_controller {

@@ -33,7 +33,7 @@ async fn a_secret_volume_swap_takes_effect_and_a_broken_one_does_not() -> Result
     lab.internal_ips_become(&instance.name, &[&renumbered.primary_ip(), &ipv6]).await?;
 
     swap("repaired", "")?;
-    lab.internal_ips_become(&instance.name, &[&renumbered.primary_ip()]).await?;
+    assert_eq!(lab.approve(&instance.name).await?.internal_ips(), [renumbered.primary_ip()]);
     lab.metric_is(&controller, "nodeaddr_config_valid", 1).await
 }
 
@@ -85,7 +85,7 @@ async fn the_extra_config_is_read_after_the_cloud_config_and_reloaded_like_it() 
     let (ipv4, ipv6) = (instance.primary_ip(), instance.interfaces[0].ipv6[0].to_string());
     lab.internal_ips_become(&instance.name, &[&ipv4, &ipv6]).await?;
     std::fs::write(&extra, "")?;
-    lab.internal_ips_become(&instance.name, &[&ipv4]).await?;
+    assert_eq!(lab.approve(&instance.name).await?.internal_ips(), [ipv4]);
     drop(controller);
 
     for (text, cause) in [
@@ -195,7 +195,7 @@ async fn the_move_limit_guards_a_single_node_and_can_be_raised() -> Result<()> {
     let strict = lab.quick().arg("--primary-ip-move-limit=0").spawn().await?;
     lab.follows(&instance).await?;
     strict.replace_config(&(lab.cloud.access().config + PREFER_SECOND_INTERFACE))?;
-    assert_mentions(lab.problem(&instance.name, "PrimaryIPMoveHeld").await?, &["--primary-ip-move-limit=0"]);
+    assert_mentions(lab.problem(&instance.name, "PrimaryIPMoveHeld").await?, &["address-sort-order"]);
     lab.follows(&instance).await?;
     drop(strict);
 
@@ -207,13 +207,13 @@ async fn the_move_limit_guards_a_single_node_and_can_be_raised() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_few_moves_and_those_that_the_cloud_forces_are_not_held() -> Result<()> {
+async fn moves_that_the_cloud_forces_do_not_count_against_the_limit() -> Result<()> {
     let lab = lab(Kind::Aws).await?;
     let (instances, first) = two_homed_cluster(&lab).await?;
     drop(first);
     let renumbered: Vec<_> = instances[1..].iter().map(|instance| lab.cloud.renumber(&instance.id)).collect();
     let one_node = format!("[NodeAddresses]\naddress-sort-order = {}/32", second_ip(&instances[0]));
-    let _second = lab.quick().config(&one_node).spawn().await?;
+    let _second = lab.quick().arg("--primary-ip-move-limit=1").config(&one_node).spawn().await?;
 
     lab.internal_ips_become(&instances[0].name, &[&second_ip(&instances[0]), &instances[0].primary_ip()]).await?;
     for instance in &renumbered {

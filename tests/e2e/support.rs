@@ -94,6 +94,8 @@ pub trait LabExt {
     async fn internal_ips_become(&self, name: &str, expected: &[&str]) -> Result<Node>;
     /// Waits for nodeaddr's condition with this reason, and returns its message.
     async fn problem(&self, name: &str, reason: &str) -> Result<String>;
+    /// Waits for the Node's held move, and runs `approve`, which must succeed.
+    async fn approve(&self, name: &str) -> Result<Node>;
     async fn event(&self, name: &str, reason: &str) -> Result<Event>;
     async fn metric_is(&self, controller: &Controller, selector: &str, expected: usize) -> Result<()>;
     async fn logged(&self, controller: &Controller, text: &str) -> Result<()>;
@@ -145,6 +147,13 @@ impl LabExt for Lab {
     async fn problem(&self, name: &str, reason: &str) -> Result<String> {
         let node = self.node_where(name, reason, |node| node.problem() == Some(reason)).await?;
         node.condition("NodeAddressProblem").and_then(|problem| problem.message.clone()).context("no message")
+    }
+
+    async fn approve(&self, name: &str) -> Result<Node> {
+        self.node_where(name, "a held move", |node| node.annotation("nodeaddr.io/held-move").is_some()).await?;
+        let output = self.nodeaddr().bare().as_admin().run(&["approve", name]).await?;
+        ensure!(output.code == 0, "{output}");
+        self.nodes.get(name).await
     }
 
     async fn event(&self, name: &str, reason: &str) -> Result<Event> {

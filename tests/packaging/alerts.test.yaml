@@ -158,7 +158,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: nodeaddr, severity: warning}
             exp_annotations:
-              summary: "The config would move the primary IP of 40 Ready Nodes. The moves are held."
+              summary: "The primary IP of 40 Nodes would move. The moves wait for an approval."
       - eval_time: 10m
         alertname: NodeaddrPrimaryIPMovesHeld
         exp_alerts: []

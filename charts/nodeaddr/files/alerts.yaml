@@ -52,7 +52,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The config would move the primary IP of {{ $value }} Ready Nodes. The moves are held.
+          summary: The primary IP of {{ $value }} Nodes would move. The moves wait for an approval.
 
       - alert: NodeaddrConfigInvalid
         expr: min by (job) (nodeaddr_config_valid{job="nodeaddr"}) == 0

@@ -118,13 +118,32 @@ impl fmt::Display for Match {
     }
 }
 
-/// What the source could not tell about the addresses.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What the source cannot see. A gap never removes an address from a Node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gaps {
-    /// ExternalIPs may be missing, so the Node keeps those that it has.
+    /// ExternalIPs may be missing.
     pub external_ips: bool,
+    /// InternalIPs of these families may be missing.
+    pub internal_ips: Vec<Family>,
+    /// The addresses are as they were at some earlier time, so they only initialize a Node.
+    pub outdated: bool,
+    /// An InternalIP may really be an ExternalIP, so each IP keeps the type that it has on the Node.
+    pub ip_types: bool,
+    /// Why it is not known which of several networks should lead, so a new Node waits.
+    pub leading_network: Option<Box<str>>,
     /// The interfaces' order is not known yet, so a new Node waits.
     pub interface_order: bool,
+}
+
+impl Gaps {
+    /// Whether the instance may have this IP although the answer lacks it.
+    pub fn may_hide(&self, kind: AddressKind, ip: IpAddr) -> bool {
+        let is_unseen = match kind {
+            AddressKind::ExternalIP => self.external_ips,
+            _ => self.internal_ips.contains(&Family::of(ip)),
+        };
+        self.outdated || is_unseen
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -167,6 +186,15 @@ pub struct Instance {
 impl Instance {
     pub fn holds(&self, ip: IpAddr) -> bool {
         self.addresses.iter().any(|address| address.ip() == Some(ip))
+    }
+
+    /// Whether the source would show the IP if the instance held it, and does not.
+    pub fn lacks(&self, kind: AddressKind, ip: IpAddr) -> bool {
+        !self.holds(ip) && !self.gaps.may_hide(kind, ip)
+    }
+
+    pub fn has_ip(&self) -> bool {
+        self.addresses.iter().any(|address| address.ip().is_some())
     }
 
     pub fn external_ips(&self) -> impl Iterator<Item = IpAddr> {

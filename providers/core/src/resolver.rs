@@ -174,10 +174,6 @@ pub trait Resolver: Send + Sync {
         query.provider_id.as_deref().is_none_or(|id| self.instance_id(id).is_some())
     }
 
-    /// Asks that later lookups confirm what they can, even at the cost of a further call, so that
-    /// [`Details::unverified`](crate::Details::unverified) holds as little as possible.
-    fn confirm_addresses(&self) {}
-
     /// What has changed since the last call that succeeded. Calls never overlap.
     async fn poll_changes(&self, _calls: &Calls) -> Result<Changed, CloudError> {
         Ok(Changed::Anything)

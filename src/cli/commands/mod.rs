@@ -1,10 +1,13 @@
-//! The commands that only read: `status`, `explain`, `plan` and `check`.
+//! The commands. `status`, `explain`, `plan` and `check` only read, and `approve` writes one annotation.
 
+mod approve;
 mod check;
 mod complete;
 mod diagnosis;
+mod effects;
 mod explain;
 mod look;
+mod move_table;
 mod plan;
 mod pool_table;
 mod release_report;
@@ -24,6 +27,7 @@ pub async fn run(command: Command, notices: Vec<String>) -> anyhow::Result<ExitC
         Command::Explain(report) => explain::run(&report).await,
         Command::Plan(report) => plan::run(&report).await,
         Command::Check(report) => check::run(&report).await,
+        Command::Approve(approval) => approve::run(&approval).await,
         Command::Completions { shell, as_plugin } => complete::script(shell, as_plugin).map(|()| ExitCode::SUCCESS),
         Command::Complete(words) => complete::answer_kubectl(&words).await.map(|()| ExitCode::SUCCESS),
     }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{
     diagnosis,
+    effects::{self, Effect},
     look::{self, Look},
     pool_table::{self, PoolAddress},
     release_report::ReleaseReport,
@@ -19,11 +20,12 @@ use crate::{
         invocation::Report,
         release::{Lack, Subject},
     },
+    cluster::dependents::Dependents,
     decide::{
         assess::State,
         certificates::Verdict,
-        moves::PrimaryMove,
-        node::NodeAddress,
+        moves::{Permit, PrimaryMove},
+        node::{Node, NodeAddress},
         problem::Reason,
         words::{counted, listed},
     },
@@ -58,7 +60,7 @@ struct Entry {
     /// The out-of-service taint comes or goes.
     fence: Option<bool>,
     #[serde(rename = "primaryIP")]
-    primary_ip: Option<PrimaryMove>,
+    primary_ip: Option<PlannedMove>,
     #[serde(rename = "primaryIPIfRegisteredAgain")]
     fresh_primary: Option<IpAddr>,
     current_addresses: Vec<NodeAddress>,
@@ -74,6 +76,22 @@ struct Entry {
     /// The names of the certificate requests.
     approve: Vec<String>,
     problem: Option<Advice>,
+}
+
+#[derive(Serialize)]
+struct PlannedMove {
+    /// The IP that leads, which is the same if only the other family moves.
+    from: Option<IpAddr>,
+    to: Option<IpAddr>,
+    #[serde(rename = "fromIPs")]
+    from_ips: Vec<IpAddr>,
+    #[serde(rename = "toIPs")]
+    to_ips: Vec<IpAddr>,
+    cause: String,
+    /// The instance still holds the IPs.
+    voluntary: bool,
+    held: bool,
+    effects: Vec<Effect>,
 }
 
 #[derive(Default, Serialize)]
@@ -108,7 +126,10 @@ pub async fn run(report: &Report) -> anyhow::Result<ExitCode> {
     let survey = look.survey(|_| true).await;
     let shown: Vec<_> = survey.nodes.iter().filter(|it| look::is_shown(report, &it.node)).collect();
 
-    let mut nodes: Vec<_> = shown.iter().map(|surveyed| Entry::of(surveyed, subject)).collect();
+    let movers = shown.iter().filter(|it| it.assessment.primary_move.is_some() && it.node.is_initialized());
+    let movers: Vec<_> = movers.map(|it| it.node.name.as_str()).collect();
+    let dependents = Dependents::of(&look.api.client, &movers).await;
+    let mut nodes: Vec<_> = shown.iter().map(|surveyed| Entry::of(surveyed, subject, &dependents)).collect();
     let summary = Summary::of(&nodes, &shown);
     nodes.retain(Entry::has_news);
     nodes.sort_by_key(|it| (it.primary_ip.is_none(), !it.delete, it.fence != Some(true), it.changes.is_empty()));
@@ -138,8 +159,23 @@ pub async fn run(report: &Report) -> anyhow::Result<ExitCode> {
     Ok(code.into())
 }
 
+impl PlannedMove {
+    fn of(node: &Node, PrimaryMove { change, permit }: &PrimaryMove, dependents: &Dependents) -> Self {
+        Self {
+            from: change.from.first().copied(),
+            to: change.to.first().copied(),
+            from_ips: change.from.clone(),
+            to_ips: change.to.clone(),
+            cause: change.cause.clone(),
+            voluntary: *permit != Some(Permit::Forced),
+            held: permit.is_none(),
+            effects: if node.is_initialized() { effects::of(node, change, dependents) } else { Vec::new() },
+        }
+    }
+}
+
 impl Entry {
-    fn of(surveyed: &Surveyed, subject: &Subject) -> Self {
+    fn of(surveyed: &Surveyed, subject: &Subject, dependents: &Dependents) -> Self {
         let Surveyed { node, assessment, .. } = surveyed;
         let (patch, deletion) = (&assessment.patch, assessment.deletion);
         let approved = surveyed.requests.iter().filter(|(_, verdict)| *verdict == Verdict::Approve);
@@ -158,7 +194,7 @@ impl Entry {
             deleting: node.deleting,
             initialize: patch.initialize,
             fence: patch.fence,
-            primary_ip: assessment.primary_move,
+            primary_ip: assessment.primary_move.as_ref().map(|it| PlannedMove::of(node, it, dependents)),
             fresh_primary: diagnosis::primary_if_registered_again(surveyed),
             current_addresses: node.addresses.clone(),
             addresses: patch.addresses.clone(),
@@ -178,7 +214,7 @@ impl Entry {
     }
 
     fn lines(&self) -> Vec<(Tone, String)> {
-        let tone = match (self.delete || self.fence == Some(true), self.primary_ip) {
+        let tone = match (self.delete || self.fence == Some(true), &self.primary_ip) {
             (true, _) => Tone::Bad,
             (false, Some(_)) => Tone::Caution,
             (false, None) => Tone::Plain,
@@ -208,7 +244,7 @@ impl Summary {
             nodes: nodes.len(),
             changed: count(|it| !it.changes.is_empty()),
             primary_ip_moves: count(|it| it.primary_ip.is_some()),
-            moves_held: count(|it| it.primary_ip.is_some_and(|moved| moved.held)),
+            moves_held: count(|it| it.primary_ip.as_ref().is_some_and(|moved| moved.held)),
             deletions: count(|it| it.delete),
             initialized: count(|it| it.initialize),
             fenced: count(|it| it.fence == Some(true)),
@@ -254,6 +290,14 @@ fn draw(output: &Output, page: &mut Page) {
             page.row(*tone, [if index == 0 { &node.name } else { "" }, line]);
         }
     }
+    let moves = output.nodes.iter().filter_map(|node| node.primary_ip.as_ref());
+    let effects = effects::merged(moves.flat_map(|planned| &planned.effects));
+    if !effects.is_empty() {
+        page.paragraph(Tone::Heading, "A new primary IP affects:");
+    }
+    for [title, text] in effects.iter().map(Effect::cells) {
+        page.row(Tone::Caution, ["", &title, &text]);
+    }
     pool_table::draw(&output.pool_addresses, page);
     if output.scopes.len() > 1 {
         scope_table::draw(&output.scopes, page);
@@ -264,7 +308,7 @@ fn draw(output: &Output, page: &mut Page) {
         (summary.fenced, "Node", "Nodes", "would be fenced."),
         (summary.reclaimed, "static IP", "static IPs", "would be reclaimed."),
         (summary.approved, "certificate request", "certificate requests", "would be approved."),
-        (summary.moves_held, "move", "moves", "would be held until --allow-primary-ip-moves is set."),
+        (summary.moves_held, "move", "moves", "would be held until `kubectl nodeaddr approve NODE`."),
         (summary.stuck, "Node has", "Nodes have", "a problem; `nodeaddr explain NODE` gives the fix."),
         (summary.ignored, "Node is", "Nodes are", "out of scope or paused, and left alone."),
         (summary.accounts_recorded, "Node", "Nodes", "would get the annotation nodeaddr.io/account, once."),

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{
     diagnosis,
     look::{self, Look},
+    move_table::{self, MoveGroup},
     pool_table::{self, PoolAddress},
     release_report::{self, ReleaseReport},
     scope_table::{self, ScopeRow},
@@ -39,6 +40,9 @@ struct Output {
     states: BTreeMap<&'static str, usize>,
     scopes: Vec<ScopeRow>,
     attention: Vec<Attention>,
+    moves: Vec<MoveGroup>,
+    /// `--allow-primary-ip-moves` is set.
+    moves_allowed: bool,
     pool_addresses: Vec<PoolAddress>,
     nodes: Vec<NodeRow>,
     notes: Vec<String>,
@@ -51,6 +55,9 @@ struct Attention {
     reason: Option<Reason>,
     message: String,
     fix: Option<&'static str>,
+    /// The table of moves says it.
+    #[serde(skip)]
+    is_hold: bool,
 }
 
 #[derive(Serialize)]
@@ -83,14 +90,15 @@ pub async fn run(report: &Report) -> anyhow::Result<ExitCode> {
         leaders,
         states,
         attention: shown.iter().flat_map(|it| attention(it, subject, &scopes)).collect(),
+        moves: move_table::groups(&shown),
+        moves_allowed: subject.options.moves.allow_all,
         scopes,
         pool_addresses: pool_table::addresses(&survey),
         nodes: shown.into_iter().map(node_row).collect(),
         notes: subject.notes.iter().cloned().chain(subject.lack.as_ref().map(ToString::to_string)).collect(),
         errors,
     };
-    let lists_nodes = report.output == Format::Wide || output.nodes.len() <= SMALL_CLUSTER;
-    terminal::show(report.output, &output, |output, page| draw(output, subject, lists_nodes, page))?;
+    terminal::show(report.output, &output, |output, page| draw(output, subject, report.output == Format::Wide, page))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -134,13 +142,19 @@ fn attention(surveyed: &Surveyed, subject: &Subject, scopes: &[ScopeRow]) -> Vec
     remarks.extend(assessment.skipped_tags.iter().cloned());
 
     let name = || node.name.clone();
-    let problem =
-        problem.map(|it| Attention { node: name(), reason: Some(it.reason), message: it.message, fix: Some(it.fix) });
-    let remarks = remarks.into_iter().map(|message| Attention { node: name(), reason: None, message, fix: None });
+    let problem = problem.map(|it| Attention {
+        node: name(),
+        is_hold: it.reason == Reason::PrimaryIPMoveHeld && move_table::held_move(surveyed).is_some(),
+        reason: Some(it.reason),
+        message: it.message,
+        fix: Some(it.fix),
+    });
+    let remark = |message| Attention { node: name(), reason: None, message, fix: None, is_hold: false };
+    let remarks = remarks.into_iter().map(remark);
     problem.into_iter().chain(remarks).collect()
 }
 
-fn draw(output: &Output, subject: &Subject, lists_nodes: bool, page: &mut Page) {
+fn draw(output: &Output, subject: &Subject, is_wide: bool, page: &mut Page) {
     match &output.release {
         Some(release) => release.draw(page),
         None => page.row(Tone::Plain, ["Release:", "none that these flags describe"]),
@@ -152,13 +166,17 @@ fn draw(output: &Output, subject: &Subject, lists_nodes: bool, page: &mut Page) 
         _ => {}
     }
     page.row(Tone::Plain, ["Nodes:", &describe_states(output, subject)]);
+    if output.moves_allowed {
+        page.row(Tone::Caution, ["Moves:", "--allow-primary-ip-moves is set, so no move of a primary IP is held"]);
+    }
     if output.scopes.len() > 1 {
         scope_table::draw(&output.scopes, page);
     }
-    if lists_nodes && !output.nodes.is_empty() {
+    if (is_wide || output.nodes.len() <= SMALL_CLUSTER) && !output.nodes.is_empty() {
         draw_nodes(&output.nodes, output.scopes.len() > 1, page);
     }
     pool_table::draw(&output.pool_addresses, page);
+    move_table::draw(&output.moves, is_wide, page);
     draw_attention(output, page);
     output.errors.iter().for_each(|error| page.paragraph(Tone::Bad, &format!("error: {error}")));
 }
@@ -191,9 +209,10 @@ fn draw_nodes(nodes: &[NodeRow], has_scopes: bool, page: &mut Page) {
 }
 
 fn draw_attention(output: &Output, page: &mut Page) {
-    let by_node: Vec<_> = output.attention.chunk_by(|a, b| a.node == b.node).collect();
+    let others: Vec<_> = output.attention.iter().filter(|it| !it.is_hold).collect();
+    let by_node: Vec<_> = others.chunk_by(|a, b| a.node == b.node).collect();
     if by_node.is_empty() {
-        if output.scopes.iter().all(|scope| matches!(scope.health, "ok" | "idle")) {
+        if output.moves.is_empty() && output.scopes.iter().all(|scope| matches!(scope.health, "ok" | "idle")) {
             page.paragraph(Tone::Good, "No Node needs attention.");
         }
         return;

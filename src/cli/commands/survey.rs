@@ -30,14 +30,17 @@ use crate::{
     decide::{
         assess::{Assessment, Certificate, Snapshot, assess},
         certificates::{Request, Verdict},
-        moves::Tally,
+        moves::{
+            Permit,
+            limit::{self, Ruling},
+        },
         node::{Node, Uid},
         policy::Periods,
         pools::{Allocation, Inputs, Job, StaticIp, allocate},
         problem::{Problem, Reason},
         scopes::{Scope, ScopeName},
     },
-    inventory::{Entry, Inventory, RequestJudge, count_moves},
+    inventory::{Entry, Inventory, RequestJudge, limit_covers},
     sync::{Router, ScopeSync, SyncManager},
 };
 
@@ -164,17 +167,38 @@ pub async fn survey(
 
     let requests_error = requests.as_ref().err().cloned();
     let mut requests = judge_requests(requests.unwrap_or_default(), &inventory);
-    let tallies = count_moves(&inventory, &BTreeMap::new());
+    let mut rulings = rule_by_limit(&inventory);
     let mut nodes = Vec::new();
     for (name, uid) in &names {
         let Some(entry) = inventory.get(uid) else { continue };
         let pools = scopes.iter().find(|it| entry.is_in(&it.scope)).and_then(|it| it.pools.as_ref()?.as_ref().ok());
         let requests = requests.remove(name).unwrap_or_default();
-        let surveyed = survey_node(entry, &inventory, tallies.get(uid), pools.map(|it| &it.allocation), requests);
+        let surveyed = survey_node(entry, &inventory, rulings.remove(uid), pools.map(|it| &it.allocation), requests);
         inventory.expect(uid, &surveyed.assessment.patch);
         nodes.push(surveyed);
     }
     Survey { nodes, scopes, requests_error }
+}
+
+/// What `--primary-ip-move-limit` would say of each move that nothing forces.
+fn rule_by_limit(inventory: &Inventory<'_>) -> BTreeMap<Uid, Ruling> {
+    if inventory.policy.moves.limit == 0 {
+        return BTreeMap::new();
+    }
+    let wanted_by = |entry: &Entry| {
+        let wanted = assess(&inventory.snapshot(entry).if_it_lasts(), inventory.policy_of(entry)).primary_move?;
+        (wanted.permit != Some(Permit::Forced)).then_some(wanted.change)
+    };
+    let movers: Vec<_> = inventory.entries().filter_map(|entry| Some((entry, wanted_by(entry)?))).collect();
+    let has_just_moved =
+        |entry: &&Entry| limit::counts_until(&entry.node).is_some_and(|until| Timestamp::now() < until);
+    let moving = inventory.entries().filter(has_just_moved).chain(movers.iter().map(|(entry, _)| *entry));
+    let moving = moving.map(|entry| entry.node.uid.clone()).collect();
+    let rule = |(entry, change): (&Entry, _)| {
+        let is_covered = limit_covers(inventory, entry, None, &moving, |_| false)?;
+        Some((entry.node.uid.clone(), Ruling { change, is_covered }))
+    };
+    movers.into_iter().filter_map(rule).collect()
 }
 
 fn read_once(setup: &ScopeSetup, calls: Calls) -> ScopeSync {
@@ -186,7 +210,7 @@ fn read_once(setup: &ScopeSetup, calls: Calls) -> ScopeSync {
 fn survey_node(
     entry: &Entry,
     inventory: &Inventory<'_>,
-    tally: Option<&Tally>,
+    ruling: Option<Ruling>,
     allocation: Option<&Allocation>,
     requests: Vec<(Request, Verdict)>,
 ) -> Surveyed {
@@ -198,14 +222,12 @@ fn survey_node(
         (Some(_), Some(status)) => status.clone(),
     };
     let planned_ip = allocation.and_then(|allocation| allocation.planned.get(uid)).copied();
-    // The answers that the controller would wait for are taken to repeat these.
-    let guard = Tally { awaited: 0, ..tally.copied().unwrap_or_default() }.judge(policy.moves);
     let doubt = match requests.last().filter(|(newest, _)| !newest.is_abandoned(Timestamp::now())) {
         Some((_, Verdict::Pending(doubt))) if !doubt.is_outage => Some(doubt.describe()),
         _ => None,
     };
     let certificate = doubt.as_deref().map_or(Certificate::NotPending, Certificate::Doubted);
-    let snapshot = Snapshot { guard, certificate, static_ip: static_ip.clone(), ..inventory.snapshot(entry) };
+    let snapshot = Snapshot { ruling, certificate, static_ip: static_ip.clone(), ..inventory.snapshot(entry) };
     Surveyed {
         assessment: assess(&snapshot.if_it_lasts(), policy),
         node: entry.node.clone(),

@@ -58,6 +58,10 @@ impl Page {
         self.row(tone, [text]);
     }
 
+    pub fn print(&self) -> anyhow::Result<()> {
+        print(&self.aligned()?)
+    }
+
     fn aligned(&self) -> io::Result<Vec<u8>> {
         let mut text = Vec::new();
         let mut columns = TabWriter::new(&mut text).minwidth(0).ansi(true);
@@ -74,7 +78,7 @@ pub fn show<T: Serialize>(output: Output, report: &T, draw: impl FnOnce(&T, &mut
     }
     let mut page = Page::default();
     draw(report, &mut page);
-    print(&page.aligned()?)
+    page.print()
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

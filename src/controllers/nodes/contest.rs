@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use crate::{
     cluster::events::Events,
     decide::{
+        moves::MoveNotes,
         node::Node,
         patch::{ConditionChange, NodePatch},
     },
@@ -49,7 +50,11 @@ impl Field {
             Self::Addresses => patch.addresses.as_ref().map(hash),
             Self::Labels => (patch.changes_labels() || patch.owned_labels.is_some())
                 .then(|| hash((&patch.labels, &patch.removed_labels, &patch.owned_labels))),
-            Self::Annotations => patch.account.as_ref().map(hash),
+            Self::Annotations => {
+                let MoveNotes { held, chosen_by, removes_approval, .. } = &patch.moves;
+                let is_written = patch.account.is_some() || held.is_some() || chosen_by.is_some() || *removes_approval;
+                is_written.then(|| hash((&patch.account, held, chosen_by, removes_approval)))
+            }
             Self::Condition => patch.condition.as_ref().map(|change| match change {
                 ConditionChange::Set(problem) if problem.reason.quotes_an_error() => hash(problem.reason),
                 change => hash(change),
@@ -63,13 +68,20 @@ impl Field {
             Self::Addresses => {
                 patch.addresses = None;
                 patch.displaced_ips = None;
+                patch.moves = MoveNotes::default();
             }
             Self::Labels => {
                 patch.labels.clear();
                 patch.removed_labels.clear();
                 patch.owned_labels = None;
             }
-            Self::Annotations => patch.account = None,
+            Self::Annotations => {
+                patch.account = None;
+                // A move takes its notes with it, or its approval would outlast it.
+                if patch.moves.made.is_none() {
+                    patch.moves = MoveNotes::default();
+                }
+            }
             Self::Condition => patch.condition = None,
             Self::Taints => {
                 patch.shutdown = None;

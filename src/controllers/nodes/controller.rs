@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{
     contest::{Contests, LastWritten},
     gauges::{Counted, Gauges},
-    guard::MoveGuard,
+    move_limit::MoveLimit,
     report,
 };
 use crate::{
@@ -51,7 +51,7 @@ pub struct NodeController<'a> {
     running_nodes: VecDeque<Uid>,
     new_node_is_next: bool,
     retries: VecDeque<Uid>,
-    guard: MoveGuard,
+    move_limit: MoveLimit,
     contests: Contests,
     gauges: Gauges,
 }
@@ -66,7 +66,7 @@ impl<'a> NodeController<'a> {
             running_nodes: VecDeque::new(),
             new_node_is_next: true,
             retries: VecDeque::new(),
-            guard: MoveGuard::default(),
+            move_limit: MoveLimit::default(),
             contests: Contests::default(),
             gauges: Gauges::default(),
         }
@@ -83,7 +83,10 @@ impl<'a> NodeController<'a> {
             Change::Node(uid) | Change::Answer(uid) => self.enqueue(uid, inventory, writes),
             Change::Heartbeat(uid) if writes.is_waiting(uid) => self.enqueue(uid, inventory, writes),
             Change::Heartbeat(_) => {}
-            Change::Removed(uid) => drop(self.nodes.swap_remove(uid)),
+            Change::Removed(uid) => {
+                self.nodes.swap_remove(uid);
+                self.move_limit.forget(uid);
+            }
             Change::ForeignAddresses => self.replica.metrics.foreign_changes.inc(),
             Change::Recreated(uid) => {
                 if let Some(entry) = inventory.get(uid) {
@@ -135,12 +138,14 @@ impl<'a> NodeController<'a> {
             return;
         }
         let refusal = writes.refusal(uid, Kind::Patch);
-        let guard = self.guard.verdict(uid);
+        let ruling = self.move_limit.ruling(uid);
         let snapshot =
-            Snapshot { guard, static_ip, withheld, fence, certificate, refusal, ..inventory.snapshot(entry) };
+            Snapshot { ruling, static_ip, withheld, fence, certificate, refusal, ..inventory.snapshot(entry) };
         let assessment = assess(&snapshot, inventory.policy_of(entry));
         self.writer.assessed(&entry.node, &assessment, &snapshot.static_ip);
-        self.guard.note(uid, &assessment);
+        if inventory.policy.moves.limit > 0 {
+            self.move_limit.note(entry, &assessment);
+        }
         self.gauges.outdate();
         status.counted.state = assessment.state;
         status.counted.holds_move = assessment.holds_move();
@@ -177,9 +182,6 @@ impl<'a> NodeController<'a> {
         }
         if writes.submit(NodeWrite { node, action: Action::Patch(Box::new(patch.clone())) }) {
             inventory.expect(uid, &patch);
-            if patch.addresses.is_some() && assessment.primary_move.is_some_and(|it| it.voluntary) {
-                self.guard.record_move(uid);
-            }
         }
     }
 
@@ -202,7 +204,9 @@ impl<'a> NodeController<'a> {
     }
 
     pub fn on_tick(&mut self, inventory: &Inventory<'_>, writes: &WriteQueue<'_>) {
-        for uid in self.guard.count(inventory) {
+        let is_undecided =
+            |uid: &Uid| self.nodes.get(uid).is_none_or(|it| it.queued || it.counted.state == State::Pending);
+        for uid in self.move_limit.rule(inventory, (self.replica.clock)(), is_undecided) {
             self.enqueue(&uid, inventory, writes);
         }
         self.gauges.update(self.replica, inventory, |uid| Some(&self.nodes.get(uid)?.counted));

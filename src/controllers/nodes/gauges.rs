@@ -127,7 +127,12 @@ impl Gauges {
             let is_followed = node.is_initialized() && inventory.policy_of(entry).manages(node) && !has_no_instance;
             let answered_at = is_followed.then(|| answers.fresh_at());
             self.all.add(*state, answered_at);
-            if let Some(scope) = &entry.scope
+            // A Node that no scope has found yet counts for the one whose failure it waits for.
+            let awaited = answers
+                .said_by()
+                .first()
+                .filter(|_| matches!(&answers.latest, Some(Lookup::Unknown(it)) if !it.is_miss()));
+            if let Some(scope) = entry.scope.as_ref().or(awaited)
                 && !matches!(answers.latest, Some(Lookup::OutOfScope(_)))
             {
                 self.by_scope.entry(scope.name.clone()).or_default().add(*state, answered_at);

@@ -3,7 +3,7 @@
 mod contest;
 mod controller;
 mod gauges;
-mod guard;
+mod move_limit;
 mod report;
 
 pub use controller::{Findings, NodeController};

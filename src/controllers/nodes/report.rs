@@ -17,7 +17,8 @@ use crate::{
 
 pub fn status(node: &Node, patch: &NodePatch, replica: &Replica, events: &mut Events<'_>) {
     if let Some(list) = &patch.addresses {
-        addresses(node, list, replica, events);
+        primary_move(node, patch, replica, events);
+        external_ips(node, list, events);
         if !patch.initialize {
             info!(node = node.name, from = listed(&node.addresses), to = listed(list), "changed the addresses");
         }
@@ -32,13 +33,20 @@ pub fn status(node: &Node, patch: &NodePatch, replica: &Replica, events: &mut Ev
     }
 }
 
-fn addresses(node: &Node, list: &[NodeAddress], replica: &Replica, events: &mut Events<'_>) {
-    if let (Some(from), Some(to)) = (primary_ip(&node.addresses), primary_ip(list))
-        && from != to
+fn primary_move(node: &Node, patch: &NodePatch, replica: &Replica, events: &mut Events<'_>) {
+    if let Some((change, permit)) = &patch.moves.made {
+        replica.metrics.primary_ip_changes.inc();
+        let note = format!("The primary IP changed {} (cause: {})", change.route(), permit.explain(change));
+        events.normal(node, "PrimaryIPChanged", &note);
+    } else if let (Some(guess), Some(to)) =
+        (primary_ip(&node.addresses), patch.addresses.as_deref().and_then(primary_ip))
+        && guess != to
     {
-        replica.metrics.primary_ip_changes.inc_by(node.is_initialized().into());
-        events.normal(node, "PrimaryIPChanged", &format!("The primary IP changed from {from} to {to}"));
+        events.normal(node, "PrimaryIPChanged", &format!("The primary IP changed from {guess} to {to}"));
     }
+}
+
+fn external_ips(node: &Node, list: &[NodeAddress], events: &mut Events<'_>) {
     if !node.is_initialized() {
         return;
     }

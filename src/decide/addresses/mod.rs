@@ -1,5 +1,8 @@
 //! The address rules. They name no cloud.
 
+mod cause;
+mod gaps;
+mod incumbents;
 mod order;
 mod overrides;
 mod placement;
@@ -8,6 +11,7 @@ mod ranked;
 #[cfg(test)]
 mod tests;
 
+pub use cause::OVERLAY;
 pub use order::{Ordered, order};
 pub use policy::{AddressGroup, AddressPolicy};
 pub use ranked::RankedAddress;

@@ -1,20 +1,16 @@
 //! From an instance's addresses to a Node's list.
 //!
-//! Validate, exclude, hide, then order each type by [`Rule`]. A list without an IP is never the result.
+//! Validate, exclude, hide, then order each type by [`Rule`].
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::collections::BTreeMap;
 
-use ipnet::IpNet;
-use nodeaddr_core::{Address, AddressKind, Instance, Interface, Role};
+use nodeaddr_core::{AddressKind, Instance, Role};
 
 use super::{
-    overrides,
+    gaps, incumbents, overrides,
     placement::{Override, Placement, Rule},
     policy::AddressPolicy,
-    ranked::{Group, RankedAddress, group_of},
+    ranked::RankedAddress,
 };
 use crate::decide::{
     node::{MAX_ADDRESSES, Node, NodeAddress},
@@ -22,37 +18,30 @@ use crate::decide::{
     words::listed,
 };
 
-/// The interface rank of addresses that are kept from the Node.
-const KEPT_RANK: u32 = u32::MAX;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ordered {
     /// Every address: those shown in their order, then the others.
     pub addresses: Vec<RankedAddress>,
     pub applied: Option<Override>,
+    /// It always has an IP.
     pub list: Result<Vec<NodeAddress>, Problem>,
     /// What [`Node::displaced_ips`] must be once the list is written.
     pub displaced_ips: Vec<NodeAddress>,
-    sort_order: Vec<IpNet>,
 }
 
 pub fn order(node: &Node, instance: &Instance, policy: &AddressPolicy) -> Ordered {
     // A tainted Node's addresses are the kubelet's guess, and count for nothing.
     let present = if node.is_initialized() { node.addresses.as_slice() } else { &[] };
-    let mut addresses: Vec<_> = instance.addresses.iter().map(|it| RankedAddress::screen(it, policy)).collect();
-    if instance.gaps.external_ips && node.is_initialized() {
-        keep(&mut addresses, node, AddressKind::ExternalIP, policy);
-    }
-    if !addresses.iter().any(|it| it.kind == AddressKind::Hostname && it.is_shown()) {
-        keep(&mut addresses, node, AddressKind::Hostname, policy);
-    }
+    let mut addresses = gaps::fill(node, instance, policy);
     drop_repeats(&mut addresses);
     hide_secondaries(&mut addresses, present, policy);
 
-    let mut incumbents = BTreeMap::new();
-    if !instance.names_primary && node.is_initialized() {
-        incumbents = find_incumbents(node, &addresses);
-        mark_incumbents(&mut addresses, &incumbents, policy);
+    let own_families = incumbents::families(node, &addresses, policy);
+    let own_policy = own_families.map(|families| AddressPolicy { families, ..policy.clone() });
+    let policy = own_policy.as_ref().unwrap_or(policy);
+    let incumbents = if instance.names_primary { BTreeMap::new() } else { incumbents::find(node, &addresses) };
+    if node.is_initialized() {
+        incumbents::mark(&mut addresses, &incumbents, policy);
     }
     sort(&mut addresses, policy);
 
@@ -64,50 +53,19 @@ pub fn order(node: &Node, instance: &Instance, policy: &AddressPolicy) -> Ordere
     };
     sort(&mut addresses, policy);
     name_rules(&mut addresses, policy);
+    let checked = check_length(node, &addresses).and(overridden).and_then(|()| check_for_ip(&addresses));
     Ordered {
-        list: overridden.and_then(|()| shown(node, &addresses)),
-        displaced_ips: displaced(node, &incumbents, &addresses),
+        list: checked.map(|()| shown(&addresses)),
+        displaced_ips: incumbents::displaced(node, &incumbents, &addresses),
         applied: strongest.ok().flatten(),
-        sort_order: policy.sort_order.clone(),
         addresses,
     }
 }
 
 impl Ordered {
-    /// The setting or rule that puts `to` in the place of `from`.
-    pub fn why_displaced(&self, from: IpAddr, to: IpAddr) -> String {
-        let placement = |ip| self.addresses.iter().find(|it| it.ip == Some(ip)).map(|it| it.placement);
-        match (&self.applied, placement(from), placement(to)) {
-            (Some(applied), ..) => format!("chosen by {applied}"),
-            (_, Some(old), _) if !old.is_shown() => format!("the former is {}: {old}", old.outcome()),
-            _ if !self.sort_order.is_empty() => format!("with address-sort-order = {}", listed(&self.sort_order)),
-            (.., Some(new)) => new.to_string(),
-            _ => "by the address rules".into(),
-        }
-    }
-
-    /// A setting that rules out an InternalIP by the name of its network. Unlike a range, a name can stop matching by itself.
-    pub fn internal_ip_excluded_by(&self) -> Option<&'static str> {
-        self.addresses.iter().filter(|it| it.kind == AddressKind::InternalIP).find_map(|it| match it.placement {
-            Placement::Excluded(setting) if setting.ends_with("-name") => Some(setting),
-            _ => None,
-        })
-    }
-}
-
-/// Adds the Node's own addresses of one type, after all of the cloud's.
-fn keep(addresses: &mut Vec<RankedAddress>, node: &Node, kind: AddressKind, policy: &AddressPolicy) {
-    let excluded = addresses.iter().filter(|it| matches!(it.placement, Placement::Excluded(_)));
-    let excluded: BTreeSet<_> = excluded.map(|it| it.value.clone()).collect();
-    for (entry, position) in node.addresses_of(kind).zip(0..) {
-        let address = Address::new(kind, &entry.address, &Interface::new((KEPT_RANK, position), ""), Role::Plain);
-        let mut kept = RankedAddress::screen(&address, policy);
-        if kept.is_shown() {
-            kept.placement = Placement::Shown(Rule::Kept);
-        }
-        if !excluded.contains(&kept.value) {
-            addresses.push(kept);
-        }
+    /// The list, or after a problem what the other rules make of the addresses.
+    pub fn shown(&self) -> Vec<NodeAddress> {
+        shown(&self.addresses)
     }
 }
 
@@ -147,50 +105,6 @@ fn hide_secondaries(addresses: &mut [RankedAddress], present: &[NodeAddress], po
     }
 }
 
-/// For each type and family, the IP that leads where no setting says otherwise: the one that a setting
-/// displaced, or else the Node's first. Without that memory, a move would outlast its setting.
-fn find_incumbents(node: &Node, addresses: &[RankedAddress]) -> BTreeMap<Group, IpAddr> {
-    // Of any type, as a setting can change that too.
-    let is_held = |(_, ip): &(Group, IpAddr)| addresses.iter().any(|it| it.ip == Some(*ip));
-    leaders(&node.addresses).into_iter().chain(leaders(&node.displaced_ips)).filter(is_held).collect()
-}
-
-/// The first IP of each type and family.
-fn leaders(list: &[NodeAddress]) -> BTreeMap<Group, IpAddr> {
-    let mut leaders = BTreeMap::new();
-    for (kind, ip) in list.iter().filter_map(|entry| entry.kind.zip(entry.ip())) {
-        leaders.entry(group_of(kind, ip)).or_insert(ip);
-    }
-    leaders
-}
-
-/// Marks each incumbent, unless `address-sort-order` prefers another.
-fn mark_incumbents(addresses: &mut [RankedAddress], incumbents: &BTreeMap<Group, IpAddr>, policy: &AddressPolicy) {
-    for (&group, &ip) in incumbents {
-        let mut rivals = addresses.iter().filter(|it| it.group() == Some(group) && it.is_shown());
-        if rivals.any(|rival| policy.preference(rival.ip) < policy.preference(Some(ip))) {
-            continue;
-        }
-        for address in addresses.iter_mut().filter(|it| it.group() == Some(group) && it.ip == Some(ip)) {
-            address.incumbent = true;
-        }
-    }
-}
-
-/// The incumbents that do not lead. `addresses` must be sorted.
-fn displaced(node: &Node, incumbents: &BTreeMap<Group, IpAddr>, addresses: &[RankedAddress]) -> Vec<NodeAddress> {
-    // An answer that lacks a displaced IP may be a partial one, so it erases no memory.
-    let mut displaced = leaders(&node.displaced_ips);
-    displaced.retain(|_, ip| addresses.iter().all(|it| it.ip != Some(*ip)));
-    for (&group, &ip) in incumbents {
-        let leader = addresses.iter().find(|it| it.group() == Some(group) && it.is_shown());
-        if leader.and_then(|it| it.ip) != Some(ip) {
-            displaced.insert(group, ip);
-        }
-    }
-    displaced.into_iter().map(|((kind, _), ip)| NodeAddress { kind: Some(kind), address: ip.to_string() }).collect()
-}
-
 fn sort(addresses: &mut [RankedAddress], policy: &AddressPolicy) {
     addresses
         .sort_by_cached_key(|it| (!it.is_shown(), it.kind, it.rank(policy).map(|(_, rank)| rank), it.value.clone()));
@@ -211,15 +125,24 @@ fn name_rules(addresses: &mut [RankedAddress], policy: &AddressPolicy) {
     }
 }
 
-fn shown(node: &Node, addresses: &[RankedAddress]) -> Result<Vec<NodeAddress>, Problem> {
-    let shown = || addresses.iter().filter(|it| it.is_shown());
-    if node.too_many_addresses || shown().count() > MAX_ADDRESSES {
+fn shown(addresses: &[RankedAddress]) -> Vec<NodeAddress> {
+    let shown = addresses.iter().filter(|it| it.is_shown());
+    shown.map(|it| NodeAddress { kind: Some(it.kind), address: it.value.clone() }).collect()
+}
+
+fn check_length(node: &Node, addresses: &[RankedAddress]) -> Result<(), Problem> {
+    if node.too_many_addresses || addresses.iter().filter(|it| it.is_shown()).count() > MAX_ADDRESSES {
         let message = format!("the Node's list has, or would have, more than {MAX_ADDRESSES} addresses");
         return Err(Problem::new(Reason::TooManyAddresses, message));
     }
-    // IPs kept from the Node do not count: alone, they would replace an InternalIP that the cloud forgot.
-    if shown().any(|it| it.ip.is_some() && it.interface.rank.0 != KEPT_RANK) {
-        return Ok(shown().map(|it| NodeAddress { kind: Some(it.kind), address: it.value.clone() }).collect());
+    Ok(())
+}
+
+fn check_for_ip(addresses: &[RankedAddress]) -> Result<(), Problem> {
+    // Alone, an ExternalIP that is kept from the Node would replace an InternalIP that the cloud forgot.
+    let counts = |it: &RankedAddress| it.ip.is_some() && !(gaps::is_kept(it) && it.kind == AddressKind::ExternalIP);
+    if addresses.iter().any(|it| it.is_shown() && counts(it)) {
+        return Ok(());
     }
     let unusable = addresses.iter().filter(|it| it.kind.is_ip() && !it.is_shown());
     let unusable = listed(unusable.map(|it| format!("{} ({})", it.value, it.placement)));

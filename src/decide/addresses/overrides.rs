@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use nodeaddr_core::{Address, AddressKind, Interface, Role};
 
 use super::{
+    cause::OVERLAY,
     placement::{Override, Placement, Rule},
     policy::AddressPolicy,
     ranked::RankedAddress,
@@ -54,7 +55,7 @@ pub fn apply(applied: &Override, addresses: &mut Vec<RankedAddress>, policy: &Ad
     let mut narrowed = Vec::new();
     for (position, Choice { ip, kind }) in choices.into_iter().enumerate() {
         if addresses.iter().all(|it| it.ip != Some(ip)) {
-            let overlay = Interface::new((0, 0), "overlay-cidr");
+            let overlay = Interface::new((0, 0), OVERLAY);
             let address = Address::new(AddressKind::InternalIP, ip.to_string(), &overlay, Role::Plain);
             addresses.push(RankedAddress::screen(&address, policy));
         }

@@ -32,6 +32,8 @@ pub enum Placement {
     Excluded(&'static str),
     Secondary,
     FamilyNotSelected,
+    /// The source may be out of date, and the Node does not have it.
+    Outdated,
     /// An override chose another address of its type.
     Overridden,
 }
@@ -44,7 +46,7 @@ impl Placement {
     pub fn outcome(self) -> &'static str {
         match self {
             Self::Shown(_) => "shown",
-            Self::Secondary | Self::FamilyNotSelected => "hidden",
+            Self::Secondary | Self::FamilyNotSelected | Self::Outdated => "hidden",
             Self::Malformed | Self::Repeated | Self::Excluded(_) | Self::Overridden => "dropped",
         }
     }
@@ -67,6 +69,7 @@ impl fmt::Display for Placement {
             Self::Excluded(setting) => return write!(f, "excluded by {setting}"),
             Self::Secondary => "a secondary address",
             Self::FamilyNotSelected => "its family is not selected",
+            Self::Outdated => "the source only initializes a Node",
             Self::Overridden => "the override chose another",
         })
     }
@@ -80,12 +83,28 @@ pub enum Override {
     Ranges(Vec<IpNet>),
 }
 
+impl Override {
+    pub fn setting(&self) -> &'static str {
+        match self {
+            Self::Flag(_) | Self::Ranges(_) => "nodeaddr's --node-ip",
+            Self::Kubelet(_) => "the kubelet's --node-ip",
+        }
+    }
+
+    /// Those that it names for this very Node.
+    pub fn named_ips(&self) -> &[IpAddr] {
+        match self {
+            Self::Flag(ips) | Self::Kubelet(ips) => ips,
+            Self::Ranges(_) => &[],
+        }
+    }
+}
+
 impl fmt::Display for Override {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Flag(ips) => write!(f, "nodeaddr's --node-ip {}", listed(ips)),
-            Self::Kubelet(ips) => write!(f, "the kubelet's --node-ip {}", listed(ips)),
-            Self::Ranges(ranges) => write!(f, "nodeaddr's --node-ip {}", listed(ranges)),
+            Self::Flag(ips) | Self::Kubelet(ips) => write!(f, "{} {}", self.setting(), listed(ips)),
+            Self::Ranges(ranges) => write!(f, "{} {}", self.setting(), listed(ranges)),
         }
     }
 }

@@ -11,6 +11,10 @@ use crate::decide::{node_ip::NodeIps, selector::Members};
 pub struct AddressPolicy {
     /// The families that are shown, in order.
     pub families: Vec<Family>,
+    /// `ip-families` is not set, so they are the cloud's.
+    pub has_default_families: bool,
+    /// The group whose settings these are.
+    pub group: Option<String>,
     pub sort_order: Vec<IpNet>,
     pub exclude: Vec<IpNet>,
     pub show_secondary: bool,
@@ -29,6 +33,11 @@ pub struct AddressGroup {
 }
 
 impl AddressPolicy {
+    /// One of these settings, as an operator would look for it.
+    pub fn name_of(&self, setting: &str) -> String {
+        self.group.as_ref().map_or(setting.into(), |group| format!("{setting} (in the group {group})"))
+    }
+
     pub fn in_overlay(&self, ip: IpAddr) -> bool {
         self.overlay.iter().any(|range| range.contains(&ip))
     }

@@ -71,7 +71,13 @@ impl RankedAddress {
 
     /// Shown, or hidden but still within an override's reach.
     pub(super) fn is_available(&self) -> bool {
-        matches!(self.placement, Placement::Shown(_) | Placement::Secondary | Placement::FamilyNotSelected)
+        self.is_shown()
+            || matches!(self.placement, Placement::Secondary | Placement::FamilyNotSelected | Placement::Outdated)
+    }
+
+    /// Its place in its family where no setting says otherwise.
+    pub(super) fn natural_rank(&self) -> impl Ord + use<> {
+        (self.interface.rank, self.role, self.ip)
     }
 
     pub(super) fn group(&self) -> Option<Group> {

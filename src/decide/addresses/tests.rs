@@ -136,7 +136,9 @@ fn random_case(random: &mut Rng) -> (Node, Instance, AddressPolicy) {
         Address { excluded_by: (random.u8(..8) == 0).then_some("test"), ..address }
     };
     let addresses = (0..random.usize(..9)).map(|_| address(random)).collect();
-    let gaps = Gaps { external_ips: !names_primary && random.u8(..4) == 0, ..Gaps::default() };
+    let mut sometimes = || !names_primary && random.u8(..4) == 0;
+    let internal_ips = if sometimes() { vec![Family::V4] } else { Vec::new() };
+    let gaps = Gaps { external_ips: sometimes(), internal_ips, ..Gaps::default() };
     let instance = Instance { addresses, names_primary, gaps, ..Instance::default() };
 
     let mut node = if random.bool() { new_node() } else { running_node("") };
@@ -155,6 +157,8 @@ fn random_case(random: &mut Rng) -> (Node, Instance, AddressPolicy) {
         overlay: ranges(random),
         node_ips,
         keep_others: random.bool(),
+        has_default_families: random.bool(),
+        group: None,
     };
     (node, instance, policy)
 }

@@ -32,8 +32,9 @@ pub struct Assessment {
     pub state: State,
     pub problem: Option<Problem>,
     pub patch: NodePatch,
+    /// The move that is held, or else the one that the patch makes.
     pub primary_move: Option<PrimaryMove>,
-    /// The list would lose an address that a further read, after this long, must still lack.
+    /// The Node would lose something, so a further read, after this long, must say the same.
     pub confirm_after: Option<Duration>,
     /// For a Node that is not Ready and has no instance: its fate if that lasts.
     pub deletion: Option<Result<Cause, Withheld>>,
@@ -53,13 +54,13 @@ impl Assessment {
     }
 
     pub fn holds_move(&self) -> bool {
-        self.primary_move.is_some_and(|wanted| wanted.held)
+        self.primary_move.as_ref().is_some_and(|wanted| wanted.permit.is_none())
     }
 
     /// The changes to the Node that an operator would notice, in words.
     pub fn changes(&self) -> Vec<String> {
-        let moved = self.primary_move.map(|PrimaryMove { from, to, held, .. }| {
-            format!("primary IP {from} -> {to}{}", if held { " (held)" } else { "" })
+        let moved = self.primary_move.as_ref().map(|PrimaryMove { change, permit }| {
+            format!("primary IP {change}{}", if permit.is_none() { " (held)" } else { "" })
         });
         moved.into_iter().chain(self.patch.describe()).collect()
     }

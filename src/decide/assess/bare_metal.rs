@@ -8,7 +8,6 @@ use super::{
     snapshot::Snapshot,
 };
 use crate::decide::{
-    moves::Guard,
     node::{Node, NodeAddress, primary_ip},
     node_ip,
     policy::Policy,
@@ -26,8 +25,7 @@ pub fn assess(snapshot: &Snapshot<'_>, policy: &Policy) -> Assessment {
         let message = "no cloud knows the machine, and its kubelet reports no IP; start it with --node-ip";
         return Assessment::blocked(Problem::new(Reason::NoUsableIP, message));
     }
-    // Only the Node's own override can move its primary IP, so there is no wider cause to guard against.
-    follow(&Snapshot { guard: Guard::Open, ..snapshot.clone() }, &as_instance(node, policy), policy)
+    follow(snapshot, &as_instance(node, policy), policy)
 }
 
 /// The IPs of an override take the place of the InternalIPs that the Node has.

@@ -17,12 +17,6 @@ pub fn change(snapshot: &Snapshot<'_>, assessment: &Assessment, policy: &Policy)
     if problem.reason == Reason::ProviderIDOutOfScope && node.condition.is_some() {
         return None;
     }
-    // The condition is what keeps a move held, so a passing problem must not take its place.
-    let is_passing = problem.reason == Reason::WriteRefused || problem.reason == Reason::InstanceGone && node.ready;
-    let is_still_wanted = assessment.holds_move() || assessment.state == State::Gone;
-    if is_passing && is_still_wanted && node.reported(Reason::PrimaryIPMoveHeld).is_some() {
-        return None;
-    }
     let said_already = node
         .reported(problem.reason)
         .is_some_and(|message| problem.reason.quotes_an_error() || message == problem.message);

@@ -1,19 +1,18 @@
 //! Bringing a Node in line with its instance.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use nodeaddr_core::{AddressKind, Instance};
 
 use super::{
     assessment::{Assessment, State},
+    losses, moves,
     snapshot::Snapshot,
 };
 use crate::decide::{
     addresses::{AddressPolicy, Ordered, order},
     labels::{self, LabelChanges},
-    moves::{self, Passage},
-    node::{Node, NodeAddress, of_kind, same_addresses},
-    patch::NodePatch,
+    node::{NodeAddress, of_kind, primary_kind},
     policy::Policy,
     pools::StaticIp,
     problem::{Problem, Reason},
@@ -21,118 +20,87 @@ use crate::decide::{
 
 pub fn follow(snapshot: &Snapshot<'_>, instance: &Instance, policy: &Policy) -> Assessment {
     let node = snapshot.node;
-    let is_new = !node.is_initialized();
     if let Some(rival) = snapshot.rival {
         let message = format!("the instance {} belongs to the Ready Node {rival}", instance.id);
         return Assessment::blocked(Problem::new(Reason::InstanceInUse, message));
     }
-    if is_new && instance.gaps.interface_order {
-        let message = "the instance has several interfaces, and the cloud has not told their order yet";
-        return Assessment::blocked(Problem::new(Reason::InstanceNotReady, message));
-    }
     let group = policy.group_of(node, instance, snapshot.details);
     let addresses = group.map_or(&policy.addresses, |group| &group.addresses);
-    let labels = labels::changes(node, instance, snapshot.details, &policy.labels);
-    let assessment = follow_addresses(snapshot, instance, addresses, &labels, policy);
-    Assessment { group: group.map(|group| group.name.clone()), skipped_tags: labels.skipped, ..assessment }
+    let LabelChanges { set, remove, owned, skipped } =
+        labels::changes(node, instance, snapshot.details, &policy.labels);
+
+    let mut assessment = follow_addresses(snapshot, instance, addresses, policy);
+    // A kubelet can cause a problem with its addresses, and must not keep a wrong label that way.
+    let is_served = node.is_initialized() || assessment.problem.as_ref().is_none_or(|it| !keeps_new_node_out(it));
+    if is_served && assessment.confirm_after.is_none() {
+        assessment.patch.labels = set;
+        assessment.patch.removed_labels = remove;
+        assessment.patch.owned_labels = owned;
+        if node.provider_id.is_none() && !policy.bare_metal {
+            assessment.patch.provider_id = Some(instance.provider_id.clone());
+        }
+    }
+    if let Some(wait) = losses::wait_for_tags(snapshot, &assessment, policy) {
+        assessment = awaiting_read(wait);
+    }
+    Assessment { group: group.map(|group| group.name.clone()), skipped_tags: skipped, ..assessment }
+}
+
+/// With these the Node is still bound to its instance.
+fn keeps_new_node_out(problem: &Problem) -> bool {
+    !problem.reason.is_about_pool() && problem.reason != Reason::NoInternalIP
+}
+
+fn awaiting_read(wait: Duration) -> Assessment {
+    Assessment { confirm_after: Some(wait), ..Assessment::in_state(State::Pending) }
 }
 
 fn follow_addresses(
     snapshot: &Snapshot<'_>,
     instance: &Instance,
     addresses: &AddressPolicy,
-    labels: &LabelChanges,
     policy: &Policy,
 ) -> Assessment {
-    let node = snapshot.node;
-    let is_new = !node.is_initialized();
-    let ordered = order(node, instance, addresses);
-    let list = ordered.list.as_deref().unwrap_or_default();
+    let is_new = !snapshot.node.is_initialized();
+    let ordered = order(snapshot.node, instance, addresses);
+    if is_new && let Some(problem) = unknown_leader(instance, &ordered).or(ordered.list.clone().err()) {
+        return Assessment::blocked(problem);
+    }
+    // An answer with no IP at all is not believed, and a list that is too long is not touched.
+    let freeze = ordered.list.as_ref().err().filter(|it| it.reason == Reason::TooManyAddresses || !instance.has_ip());
+    let list = if freeze.is_some() { Vec::new() } else { ordered.shown() };
     // This comes first, so that one partial answer does not even raise a problem.
-    if let Some(wait) = unconfirmed_loss(snapshot, list, policy) {
-        return Assessment { confirm_after: Some(wait), ..Assessment::in_state(State::Pending) };
+    if let Some(wait) = losses::wait_for_addresses(snapshot, &list, policy) {
+        return awaiting_read(wait);
     }
-    if let Err(problem) = &ordered.list {
-        // A kubelet can cause this, and must not keep a wrong label that way.
-        let patch = if is_new { NodePatch::default() } else { label_patch(labels) };
-        return Assessment { patch, ..Assessment::blocked(problem.clone()) };
+    if let Some(problem) = freeze {
+        return Assessment::blocked(problem.clone());
     }
-
-    let state = if is_new { State::Pending } else { State::Synced };
-    let mut assessment = Assessment { patch: label_patch(labels), ..Assessment::in_state(state) };
-    assessment.primary_move = moves::find(node, instance, list, addresses);
-    if node.provider_id.is_none() && !policy.bare_metal {
-        assessment.patch.provider_id = Some(instance.provider_id.clone());
+    let mut assessment = moves::assess(snapshot, instance, &ordered, addresses, policy);
+    if assessment.problem.is_some() {
+        return assessment;
     }
-    let passage = match (last_internal_ip_problem(node, instance, &ordered, policy), assessment.primary_move) {
-        (Some(problem), _) => Passage::Held(problem),
-        (None, Some(wanted)) => moves::pass(node, wanted, &ordered, snapshot.guard, policy.moves),
-        (None, None) => Passage::Go,
-    };
-    match passage {
-        Passage::Go => {}
-        Passage::Wait => return hold(assessment, None),
-        Passage::Held(problem) => return hold(assessment, Some(problem)),
-    }
-
-    if !same_addresses(&node.addresses, list) {
-        assessment.patch.addresses = Some(list.to_vec());
-        if ordered.displaced_ips != node.displaced_ips {
-            assessment.patch.displaced_ips = Some(ordered.displaced_ips.clone());
-        }
-    }
-    let (pool_problem, waits_for_pool) = static_ip_problem(&snapshot.static_ip, list, is_new);
+    let (pool_problem, waits_for_pool) = static_ip_problem(&snapshot.static_ip, &list, is_new);
     assessment.patch.initialize = is_new && !waits_for_pool;
     if is_new && waits_for_pool && pool_problem.is_some() {
         assessment.state = State::Blocked;
     }
-    assessment.problem = pool_problem.or_else(|| unmatched_network_problem(&ordered, policy));
+    assessment.problem = pool_problem.or_else(|| unmatched_network_problem(&ordered, &list, policy));
     assessment
 }
 
-fn label_patch(labels: &LabelChanges) -> NodePatch {
-    let LabelChanges { set, remove, owned, .. } = labels.clone();
-    NodePatch { labels: set, removed_labels: remove, owned_labels: owned, ..NodePatch::default() }
-}
-
-/// The Node keeps its list. Without a problem, that is only for the moment.
-fn hold(mut assessment: Assessment, problem: Option<Problem>) -> Assessment {
-    if let Some(wanted) = &mut assessment.primary_move {
-        wanted.held = true;
+/// A new Node keeps the primary IP that it gets, so it waits until the source can tell which that is.
+fn unknown_leader(instance: &Instance, ordered: &Ordered) -> Option<Problem> {
+    if instance.gaps.interface_order {
+        let message = "the instance has several interfaces, and the cloud has not told their order yet";
+        return Some(Problem::new(Reason::InstanceNotReady, message));
     }
-    let state = if problem.is_some() { State::Blocked } else { State::Pending };
-    Assessment { state, problem, ..assessment }
+    let why = instance.gaps.leading_network.as_ref().filter(|_| ordered.applied.is_none())?;
+    Some(Problem::new(Reason::NetworkUnknown, format!("the instance is on several networks, but {why}")))
 }
 
-/// If `list` drops an address that the answers have not lacked for long enough: how much longer.
-fn unconfirmed_loss(snapshot: &Snapshot<'_>, list: &[NodeAddress], policy: &Policy) -> Option<Duration> {
-    if snapshot.absences.is_empty() {
-        return None;
-    }
-    let kept: BTreeSet<_> = list.iter().map(|entry| entry.address.as_str()).collect();
-    let dropped = snapshot.absences.iter().filter(|absence| !kept.contains(absence.address));
-    let waits = dropped.map(|absence| policy.loss_confirmed_after(absence.disputed).saturating_sub(absence.lasted));
-    waits.max().filter(|wait| !wait.is_zero())
-}
-
-fn has_internal_ip(ordered: &Ordered) -> bool {
-    ordered.list.as_ref().is_ok_and(|list| of_kind(list, Some(AddressKind::InternalIP)).next().is_some())
-}
-
-/// Without an InternalIP little in a cluster works, so losing the last one is held even on a single Node.
-fn last_internal_ip_problem(node: &Node, instance: &Instance, ordered: &Ordered, policy: &Policy) -> Option<Problem> {
-    if !node.is_initialized() || has_internal_ip(ordered) || policy.moves.allow_all {
-        return None;
-    }
-    let ip = node.addresses_of(AddressKind::InternalIP).filter_map(NodeAddress::ip).find(|ip| instance.holds(*ip))?;
-    let entry = ordered.addresses.iter().find(|it| it.ip == Some(ip))?;
-    let why = if entry.placement.is_shown() { "it would be an ExternalIP".into() } else { entry.placement.to_string() };
-    let message = format!("the Node would lose its last InternalIP, {ip} ({why}), so it keeps its addresses");
-    Some(Problem::new(Reason::NoInternalIP, message))
-}
-
-fn unmatched_network_problem(ordered: &Ordered, policy: &Policy) -> Option<Problem> {
-    if has_internal_ip(ordered) || policy.moves.allow_all {
+fn unmatched_network_problem(ordered: &Ordered, list: &[NodeAddress], policy: &Policy) -> Option<Problem> {
+    if primary_kind(list) == AddressKind::InternalIP || policy.moves.allow_all {
         return None;
     }
     let setting = ordered.internal_ip_excluded_by()?;

@@ -4,6 +4,8 @@ mod assessment;
 mod bare_metal;
 mod condition;
 mod follow;
+mod losses;
+mod moves;
 mod node;
 mod snapshot;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use nodeaddr_core::{Details, Lookup, Power};
 use crate::decide::{
     deletion::{Accounts, Withheld},
     fencing::Fence,
-    moves::Guard,
+    moves::limit::Ruling,
     node::Node,
     pools::StaticIp,
 };
@@ -25,11 +25,14 @@ pub struct Snapshot<'a> {
     pub missing_for: Duration,
     /// The Node's addresses that the latest answer lacks.
     pub absences: Vec<Absence<'a>>,
+    /// From the first answer with the instance's present tags to the asking of the latest.
+    pub tags_lasted: Duration,
     /// Another Ready Node that has the instance which this one's name matches.
     pub rival: Option<&'a str>,
     pub accounts: &'a Accounts,
 
-    pub guard: Guard,
+    /// What the limit has said of the Node's held move.
+    pub ruling: Option<Ruling>,
     pub static_ip: StaticIp,
     /// Why the lifecycle controller keeps the Node, now that the grace period is over.
     pub withheld: Option<Withheld>,
@@ -67,9 +70,10 @@ impl<'a> Snapshot<'a> {
             details: None,
             missing_for: Duration::ZERO,
             absences: Vec::new(),
+            tags_lasted: Duration::MAX,
             rival: None,
             accounts,
-            guard: Guard::default(),
+            ruling: None,
             static_ip: StaticIp::default(),
             withheld: None,
             fence: Fence::default(),
@@ -81,7 +85,8 @@ impl<'a> Snapshot<'a> {
     /// The snapshot as it will be if the cloud keeps giving the same answer. For a command, which looks once.
     pub fn if_it_lasts(mut self) -> Self {
         self.missing_for = Duration::MAX;
-        self.absences.clear();
+        self.absences.iter_mut().for_each(|absence| absence.lasted = Duration::MAX);
+        self.tags_lasted = Duration::MAX;
         self.fence = Fence::Now;
         self
     }

@@ -7,7 +7,6 @@ use crate::decide::{
     addresses::AddressPolicy,
     deletion::{Accounts, DeletionPolicy, Withheld},
     labels,
-    moves::Guard,
     node::{
         Condition, Node, SHUTDOWN_TAINT,
         fixtures::{instance, new_node, running_node, taint},
@@ -127,30 +126,11 @@ fn only_the_taint_waits_for_a_reserved_address() {
 #[test]
 fn a_move_is_held_only_while_the_instance_has_the_old_ip_and_whether_or_not_the_node_is_ready() {
     for ready in [true, false] {
-        let node = Node { ready, ..running_node("InternalIP=10.0.0.2") };
-        let held = |list| assessed_with(&node, found(instance(list)), |it, _| it.guard = Guard::OverLimit);
-        assert_eq!(held("InternalIP=10.0.0.1 InternalIP=10.0.0.2").patch.addresses, None);
-        assert!(held("InternalIP=10.0.0.1").patch.addresses.is_some());
+        let node = Node { ready, ..running_node("InternalIP=10.0.0.2 InternalIP=10.0.0.1") };
+        let held = assessed(&node, found(instance("InternalIP=10.0.0.1 InternalIP=10.0.0.2")));
+        assert_eq!((reason(&held), held.patch.addresses), (Some(Reason::PrimaryIPMoveHeld), None));
+        assert!(assessed(&node, found(instance("InternalIP=10.0.0.1"))).patch.addresses.is_some());
     }
-}
-
-#[test]
-fn a_held_move_stays_held_until_its_cause_or_the_limit_changes() {
-    let (node, both) =
-        (running_node("InternalIP=10.0.0.2"), || found(instance("InternalIP=10.0.0.1 InternalIP=10.0.0.2")));
-    let problem = assessed_with(&node, both(), |it, _| it.guard = Guard::OverLimit).problem.unwrap();
-    let node = reporting(problem, node);
-    let moves = |adjust: fn(&mut Policy)| {
-        let assessment = assessed_with(&node, both(), |snapshot, policy| {
-            snapshot.guard = Guard::Open;
-            adjust(policy);
-        });
-        assessment.patch.addresses.is_some()
-    };
-    assert!(!moves(|_| ()));
-    assert!(assessed_with(&node, Lookup::Gone(Gone::NotFound), |it, _| it.missing_for = MINUTE).patch.is_empty());
-    assert!(moves(|policy| policy.moves.limit = Some(20)));
-    assert!(moves(|policy| policy.addresses.sort_order = vec!["10.0.0.1/32".parse().unwrap()]));
 }
 
 #[test]
@@ -171,7 +151,7 @@ fn the_last_internal_ip_goes_only_when_the_operator_allows_it() {
     let mut renamed = instance("InternalIP=10.0.0.1 ExternalIP=203.0.113.1");
     renamed.addresses[0].excluded_by = Some("internal-network-name");
     let node = running_node("InternalIP=10.0.0.1 ExternalIP=203.0.113.1");
-    let kept = assessed_with(&node, found(renamed.clone()), |it, _| it.guard = Guard::Open);
+    let kept = assessed(&node, found(renamed.clone()));
     assert_eq!((reason(&kept), &kept.patch.addresses), (Some(Reason::NoInternalIP), &None));
     let allowed = assessed_with(&node, found(renamed.clone()), |_, policy| policy.moves.allow_all = true);
     assert!(allowed.patch.addresses.is_some());

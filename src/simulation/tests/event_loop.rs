@@ -1,10 +1,8 @@
 //! Single behaviours of the whole loop, each at the times of the default settings.
 
-use nodeaddr_core::AddressKind;
-
 use super::support::{Scene, TWO_HOMED, cluster_of, scene};
 use crate::{
-    decide::node::{Node, UNINITIALIZED_TAINT, fixtures::taint},
+    decide::node::{Node, UNINITIALIZED_TAINT, fixtures::taint, primary_ip},
     simulation::story::{CloudFault, Event, MachineEvent, MachineSpec, RivalField, Setting, Story, WriteFault},
 };
 
@@ -12,7 +10,7 @@ const WRONG_LINE: Event = Event::Reload(Setting::PreferSecondInterface);
 const CRASH: Event = Event::Stop { after_calls: 0, crash: true, down_for: 2 };
 
 fn leads_with_first_interface(node: &Node) -> bool {
-    node.addresses_of(AddressKind::InternalIP).next().is_some_and(|entry| entry.address.starts_with("10.0."))
+    primary_ip(&node.addresses).is_some_and(|ip| ip.to_string().starts_with("10.0."))
 }
 
 fn each(machines: std::ops::Range<usize>, event: MachineEvent) -> impl Iterator<Item = Event> {
@@ -34,7 +32,7 @@ fn a_node_joins_with_two_writes_and_an_event_and_then_nothing_is_written() {
 #[test]
 fn held_moves_stay_held_through_a_false_not_found_a_crash_and_a_shrinking_cluster() {
     scene(
-        &cluster_of(20, TWO_HOMED),
+        &Story { move_limit: 5, ..cluster_of(20, TWO_HOMED) },
         |_| (),
         async |it: &Scene| {
             it.play([WRONG_LINE], 5).await;
@@ -52,7 +50,7 @@ fn held_moves_stay_held_through_a_false_not_found_a_crash_and_a_shrinking_cluste
 #[test]
 fn a_cause_in_the_cloud_is_held_like_a_setting() {
     scene(
-        &cluster_of(8, TWO_HOMED),
+        &Story { move_limit: 5, ..cluster_of(8, TWO_HOMED) },
         |_| (),
         async |it: &Scene| {
             // One Node learns of it long before the others.
@@ -69,9 +67,12 @@ fn moves_are_undone_with_their_setting_where_the_cloud_names_no_primary() {
         |_| (),
         async |it: &Scene| {
             it.play([WRONG_LINE], 5).await;
+            it.play(each(0..5, MachineEvent::Approve), 5).await;
             assert_eq!(it.count(leads_with_first_interface), 0);
             it.play([CRASH], 70).await;
             it.play([Event::Reload(Setting::Plain)], 5).await;
+            assert_eq!(it.count(leads_with_first_interface), 0);
+            it.play(each(0..5, MachineEvent::Approve), 5).await;
             assert_eq!(it.count(|node| leads_with_first_interface(node) && node.displaced_ips.is_empty()), 5);
         },
     );
@@ -230,7 +231,7 @@ fn a_dry_run_writes_nothing() {
 #[test]
 fn a_move_counts_against_the_limit_after_its_node_has_left() {
     scene(
-        &Story { move_limit: Some(2), ..cluster_of(2, TWO_HOMED) },
+        &Story { move_limit: 2, ..cluster_of(2, TWO_HOMED) },
         |_| (),
         async |it: &Scene| {
             it.play([WRONG_LINE], 5).await;
@@ -245,6 +246,28 @@ fn a_move_counts_against_the_limit_after_its_node_has_left() {
             it.0.lock().machines[2].change_ips(|ips| ips.second = Some([10, 1, 9, 9].into()));
             it.play([], 70).await;
             assert_eq!(it.reason(2).as_deref(), Some("PrimaryIPMoveHeld"));
+        },
+    );
+}
+
+#[test]
+fn the_limit_approves_a_few_moves_and_more_once_those_are_old() {
+    let mut story = Story { move_limit: 2, ..cluster_of(4, MachineSpec { two_interfaces: false, ..TWO_HOMED }) };
+    story.machines[3].control_plane = true;
+    scene(
+        &story,
+        |_| (),
+        async |it: &Scene| {
+            let attach = |machine: usize| {
+                it.0.lock().machines[machine].change_ips(|ips| ips.second = Some([10, 1, 9, machine as u8].into()));
+            };
+            it.play([WRONG_LINE], 5).await;
+            (0..2).for_each(attach);
+            it.play([], 700).await;
+            assert_eq!(it.count(leads_with_first_interface), 2);
+            (2..4).for_each(attach);
+            it.play([], 130).await;
+            assert_eq!([2, 3].map(|machine| it.reason(machine)), [None, Some("PrimaryIPMoveHeld".into())]);
         },
     );
 }

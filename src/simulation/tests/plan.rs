@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// The Node as `plan` says that it will be. The condition is no change.
+/// The Node as `plan` says that it will be. The condition and the time of a move are no change.
 fn predicted(Surveyed { node, assessment, .. }: &Surveyed) -> Option<Node> {
     let mut node = node.clone();
     apply_status(&mut node, assessment.patch.clone());
@@ -27,7 +27,9 @@ fn predicted(Surveyed { node, assessment, .. }: &Surveyed) -> Option<Node> {
 }
 
 fn essence(node: Option<Node>) -> Option<Node> {
-    Some(Node { resource_version: String::new(), condition: None, ..node? })
+    let mut node = node?;
+    node.last_move.iter_mut().for_each(|last| last.when = Default::default());
+    Some(Node { resource_version: String::new(), condition: None, ..node })
 }
 
 /// The story happens while no controller runs. Then `plan` looks, and a controller starts.

@@ -50,8 +50,14 @@ pub fn for_each_seed<S: Strategy<Value = Story>>(
     std::thread::scope(|scope| (0..threads).for_each(|share| drop(scope.spawn(move || check_share(share)))));
 }
 
-pub const TWO_HOMED: MachineSpec =
-    MachineSpec { two_interfaces: true, public: true, in_pool: false, by_name: false, in_second_scope: false };
+pub const TWO_HOMED: MachineSpec = MachineSpec {
+    two_interfaces: true,
+    public: true,
+    in_pool: false,
+    by_name: false,
+    in_second_scope: false,
+    control_plane: false,
+};
 
 pub fn cluster_of(count: usize, spec: MachineSpec) -> Story {
     Story { names_primary: true, machines: vec![spec; count], ..Story::default() }

@@ -232,7 +232,8 @@ async fn record() -> Result<()> {
         join_pool(&lab, "member").await?;
         let write = kind.pick("AssociateAddress", "floatingips.update", "instances.addAccessConfig");
         let attach = lab.cloud.inject(Fault::PauseBefore.on(write));
-        let _leader = lab.replica().arg("--cloud-timeout=1m").env("NODE_NAME", "control-1").config(POOL).spawn().await?;
+        let _leader =
+            lab.replica().arg("--cloud-timeout=1m").env("NODE_NAME", "control-1").config(POOL).spawn().await?;
         attach.struck(1).await?;
         let intents = async || config_maps(&lab).get(&lab.name("nodeaddr-static-ips")).await;
         save(&lab, &format!("intents-{kind}"), json!(intents().await?))?;

@@ -80,20 +80,6 @@ async fn a_network_renamed_to_the_public_name_takes_no_internal_ip() -> Result<(
 }
 
 #[tokio::test]
-async fn a_renamed_public_network_does_not_become_the_primary() -> Result<()> {
-    let lab = lab(Kind::OpenStack).await?;
-    let server = join_with_two_ports(&lab, "a").await?;
-    let _controller = patient(&lab).config("[Networking]\npublic-network-name = cluster").spawn().await?;
-    lab.internal_ips_become(&server.name, &[&second_ip(&server)]).await?;
-
-    lab.cloud.rename_network("cluster", "renamed");
-    looked_up_again(&lab, &server).await?;
-    lab.more_reads(3).await?;
-    assert_eq!(lab.nodes.get(&server.name).await?.internal_ips()[0], second_ip(&server));
-    Ok(())
-}
-
-#[tokio::test]
 async fn networks_chosen_by_id_survive_a_rename_and_a_hidden_port() -> Result<()> {
     let lab = lab(Kind::OpenStack).await?;
     let server = lab.cloud.attach_interface(&join_with_two_ports(&lab, "a").await?.id);
@@ -138,28 +124,30 @@ async fn the_primary_stays_while_neutron_briefly_contradicts_nova() -> Result<()
 }
 
 #[tokio::test]
-async fn neutron_wins_a_disagreement_that_lasts() -> Result<()> {
+async fn neutron_wins_a_disagreement_that_lasts_but_the_primary_needs_an_approval() -> Result<()> {
     let lab = lab(Kind::OpenStack).await?;
     let server = join_with_two_ports(&lab, "a").await?;
     let _controller = patient(&lab).spawn().await?;
     lab.follows(&server).await?;
 
-    lab.cloud.show_port(&server.interfaces[0].id, PortView::FixedIps(Vec::new()));
-    lab.node_where(&server.name, "the second port to lead", |node| {
-        node.internal_ips().first() == Some(&second_ip(&server)) && !node.internal_ips().contains(&server.primary_ip())
-    })
-    .await
-    .map(drop)
+    for (port, ip) in server.interfaces.iter().zip(["10.7.0.7", "10.8.0.8"]) {
+        lab.cloud.show_port(&port.id, PortView::FixedIps(vec![ip.into()]));
+    }
+    assert_mentions(lab.problem(&server.name, "PrimaryIPMoveHeld").await?, &["disagree"]);
+    let held = lab.nodes.get(&server.name).await?.internal_ips();
+    assert!(held[0] == server.primary_ip() && !held.contains(&second_ip(&server)), "{held:?}");
+    assert_eq!(lab.approve(&server.name).await?.internal_ips(), ["10.7.0.7", "10.8.0.8"]);
+    Ok(())
 }
 
 #[tokio::test]
-async fn taking_a_sort_order_out_again_moves_the_primaries_back() -> Result<()> {
+async fn taking_a_sort_order_out_again_offers_the_way_back() -> Result<()> {
     let lab = lab(Kind::OpenStack).await?;
     let mut servers = Vec::new();
     for number in 0..5 {
         servers.push(join_with_two_ports(&lab, &format!("node-{number}")).await?);
     }
-    let first = patient(&lab).spawn().await?;
+    let first = patient(&lab).arg("--allow-primary-ip-moves").spawn().await?;
     lab.all_initialized().await?;
 
     first.replace_config(&(lab.cloud.access().config + "[Networking]\naddress-sort-order = 10.99.0.0/16"))?;
@@ -170,7 +158,8 @@ async fn taking_a_sort_order_out_again_moves_the_primaries_back() -> Result<()> 
 
     let _restarted = patient(&lab).spawn().await?;
     for server in &servers {
-        lab.follows(server).await?;
+        assert_mentions(lab.problem(&server.name, "PrimaryIPMoveHeld").await?, &["address-sort-order no longer"]);
+        assert_eq!(lab.approve(&server.name).await?.internal_ips()[0], server.primary_ip());
     }
     Ok(())
 }

@@ -52,7 +52,7 @@ async fn moves_are_held_and_then_no_instance_can_be_read() -> Result<()> {
     }
     let user = Workstation::of_admin(&lab).await?;
     assert_mentions(explain(&user, &instances[0]).await?, &["PrimaryIPMoveHeld", "address-sort-order", "(held)"]);
-    assert_mentions(user.run("status", 0).await?, &["12 Nodes need attention", "Fix for PrimaryIPMoveHeld"]);
+    assert_mentions(user.run("status", 0).await?, &["address-sort-order", "0 of 12", "kubectl nodeaddr approve"]);
 
     lab.cloud.inject(Fault::Status(403));
     let plan = user.run("plan", 1).await?;

@@ -71,6 +71,11 @@ impl<'a> Invocation<'a> {
         self
     }
 
+    /// With a kubeconfig and nothing else, as on a workstation.
+    pub fn bare(self) -> Self {
+        Self { args: Vec::new(), env: BTreeMap::new(), config: None, ..self }
+    }
+
     /// Reaches the API server through `proxy`.
     pub fn through(mut self, proxy: &Proxy) -> Self {
         self.api_server = proxy.address();

@@ -1,7 +1,7 @@
 //! Reading ports, networks and floating IPs, many at a time.
 
 use nodeaddr_core::{
-    Calls, CloudError,
+    Calls, CloudError, ErrorKind,
     batch::{BatchSize, Pages},
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -26,6 +26,8 @@ pub trait Resource: DeserializeOwned {
     const COLLECTION: &str;
     const OPERATION: &str;
     const FIELDS: &[&str];
+    /// It comes with a plugin that a cloud may lack.
+    const IS_OPTIONAL: bool = false;
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -111,6 +113,7 @@ pub struct FloatingIp {
 impl Resource for FloatingIp {
     const COLLECTION: &str = "floatingips";
     const OPERATION: &str = "list_floating_ips";
+    const IS_OPTIONAL: bool = true;
     const FIELDS: &[&str] =
         &["id", "floating_ip_address", "port_id", "fixed_ip_address", "router_id", "revision_number", "tags"];
 }
@@ -123,6 +126,7 @@ pub struct SlimFloatingIp(pub FloatingIp);
 impl Resource for SlimFloatingIp {
     const COLLECTION: &str = "floatingips";
     const OPERATION: &str = "poll_floating_ips";
+    const IS_OPTIONAL: bool = true;
     const FIELDS: &[&str] = &["id", "floating_ip_address", "port_id"];
 }
 
@@ -169,7 +173,11 @@ async fn walk<T: Resource>(
         let request = |http: &reqwest::Client, at: &Session| {
             http.get(at.neutron(&[T::COLLECTION])).query(filters).query(&fields).query(&[("marker", &marker)])
         };
-        let page: Page<T> = client.call(calls, T::OPERATION, request, |reply| reply.json()).await?;
+        let page: Page<T> = match client.call(calls, T::OPERATION, request, |reply| reply.json()).await {
+            // A collection that is absent has no items. On a later page, it is the marker that is not found.
+            Err(error) if T::IS_OPTIONAL && error.kind == ErrorKind::NotFound && marker.is_none() => return Ok(()),
+            page => page?,
+        };
         marker = pages.after(page.items.len(), next_marker(&page.links)?)?;
         page.items.into_iter().for_each(&mut visit);
         if marker.is_none() {

@@ -11,6 +11,8 @@ pub struct Networking {
     pub public_networks: Vec<String>,
     /// Names or IDs.
     pub internal_networks: Vec<String>,
+    /// A setting whose names were dropped.
+    pub with_unusable_name: Option<&'static str>,
     pub ipv6_disabled: bool,
     pub address_defaults: AddressDefaults,
 }
@@ -22,6 +24,7 @@ impl Networking {
         let mut networking = Self {
             public_networks: list(PUBLIC_KEY),
             internal_networks: list(INTERNAL_KEY),
+            with_unusable_name: None,
             ipv6_disabled: section.flag("ipv6-support-disabled"),
             address_defaults: address_defaults(&section),
         };
@@ -35,14 +38,16 @@ impl Networking {
     fn drop_network_names(&mut self, section: &Section<'_>) {
         let is_name = |network: &String| !is_network_id(network);
         let when = "with --source=metadata where it holds a network's name; write the network's ID";
-        if self.public_networks.iter().any(is_name) {
-            section.without_effect(&[PUBLIC_KEY], when);
-            self.public_networks.retain(|network| is_network_id(network));
-        }
         // Any network could be the named one, so none may be excluded.
         if self.internal_networks.iter().any(is_name) {
             section.without_effect(&[INTERNAL_KEY], when);
             self.internal_networks.clear();
+            self.with_unusable_name = Some(INTERNAL_KEY);
+        }
+        if self.public_networks.iter().any(is_name) {
+            section.without_effect(&[PUBLIC_KEY], when);
+            self.public_networks.retain(|network| is_network_id(network));
+            self.with_unusable_name = Some(PUBLIC_KEY);
         }
     }
 }

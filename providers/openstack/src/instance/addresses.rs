@@ -1,8 +1,8 @@
 //! A server's IPs, from Nova's cached list and Neutron's ports.
 //!
 //! Nova gives the order of attachment and the floating IPs. Its copy of the fixed IPs can lag, so
-//! Neutron decides those for each port that it shows. It does not show another project's ports.
-//! Where its floating IPs were read too, it decides those that it shows.
+//! Neutron decides those for each port on which it shows any. It does not show another project's ports.
+//! It also decides the floating IPs that it shows.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -29,6 +29,7 @@ pub struct ServerAddresses {
     pub disputed: Vec<IpAddr>,
     /// The first place that could take a floating IP, as `<port>/<fixed IP>`.
     pub public_slot: Option<String>,
+    pub has_public_network: bool,
 }
 
 /// A port as Nova lists it.
@@ -55,6 +56,9 @@ struct Collector<'a> {
     addresses: Vec<Address>,
     /// Nova's copies of the fixed IPs of the ports that Neutron shows.
     cached: Vec<Address>,
+    /// The same for ports that it shows without any.
+    on_bare_ports: Vec<Address>,
+    has_public_network: bool,
     slots: Vec<Slot<'a>>,
 }
 
@@ -67,6 +71,8 @@ impl ServerAddresses {
             attachments: HashMap::new(),
             addresses: Vec::new(),
             cached: Vec::new(),
+            on_bare_ports: Vec::new(),
+            has_public_network: false,
             slots: Vec::new(),
         };
         collector.add_nova_entries();
@@ -92,10 +98,22 @@ impl Collector<'_> {
                 if !self.has_left(&entry.addr, port.copied()) {
                     self.addresses.push(Address::new(AddressKind::ExternalIP, &entry.addr, &interface, Role::Plain));
                 }
-            } else if let Some(port) = port {
-                self.cached.push(self.networks.role(network_name, &port.network_id).address(&entry.addr, &interface));
-            } else {
-                self.addresses.push(self.role_by_name(network_name).address(&entry.addr, &interface));
+                continue;
+            }
+            let role = match port {
+                Some(port) => self.networks.role(network_name, &port.network_id),
+                None => self.role_by_name(network_name),
+            };
+            self.has_public_network |= role == NetworkRole::Public;
+            let address = role.address(&entry.addr, &interface);
+            match port {
+                None => self.addresses.push(address),
+                // Neutron shows a port bare while it is being rebuilt, which says nothing of its IPs.
+                Some(port) if port.fixed_ips.is_empty() => {
+                    self.on_bare_ports.push(address.clone());
+                    self.addresses.push(address);
+                }
+                Some(_) => self.cached.push(address),
             }
         }
     }
@@ -177,13 +195,15 @@ impl Collector<'_> {
 
         // A floating IP must not go to the second port because the first is bare for a moment.
         let outranked = |slot: &Slot<'_>| {
-            disputed.iter().any(|address| internal_ipv4(address).is_some() && address.interface.rank < slot.rank)
+            let mut doubtful = disputed.iter().chain(&self.on_bare_ports);
+            doubtful.any(|address| internal_ipv4(address).is_some() && address.interface.rank < slot.rank)
         };
         let slot = self.slots.into_iter().min().filter(|slot| !outranked(slot));
         ServerAddresses {
             addresses: self.addresses,
             disputed: disputed.iter().filter_map(Address::ip).collect(),
             public_slot: slot.map(|slot| format!("{}/{}", slot.port_id, slot.ip)),
+            has_public_network: self.has_public_network,
         }
     }
 }
@@ -255,9 +275,9 @@ mod tests {
     }
 
     #[test]
-    fn a_bare_first_port_is_disputed_and_sends_no_floating_ip_to_the_second() {
+    fn a_bare_first_port_keeps_novas_ip_and_sends_no_floating_ip_to_the_second() {
         let found = unfiltered(two_networks(), vec![port("a", &[]), port("b", &["10.0.1.9"])]);
-        assert_eq!(found.disputed, [IpAddr::from([10, 0, 0, 9])]);
+        assert_eq!(ranked(&found), ["10.0.0.9", "10.0.1.9"]);
         assert_eq!(found.public_slot, None);
     }
 

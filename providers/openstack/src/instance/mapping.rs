@@ -1,5 +1,7 @@
 //! From a server and its ports to an [`Instance`] and its [`Facts`].
 
+use std::collections::BTreeSet;
+
 use nodeaddr_core::{
     Address, AddressKind, Context, Facts, Gaps, Instance, InstanceType, Interface, Power, Role, is_label_value,
     plain_text,
@@ -13,7 +15,10 @@ use super::{
 };
 use crate::{
     api::nova::Server,
-    config::{global::Global, networking::Networking},
+    config::{
+        global::Global,
+        networking::{Networking, PUBLIC_KEY},
+    },
     provider_id::{self, ProviderId},
 };
 
@@ -38,6 +43,7 @@ impl Mapping {
             networks: NetworkFilter {
                 public: networking.public_networks.clone(),
                 internal: networking.internal_networks.clone(),
+                unusable: networking.with_unusable_name,
             },
             region: global.get("region").map(str::to_owned),
             regional_provider_id: context.env("OS_CCM_REGIONAL") == Some("true"),
@@ -84,15 +90,23 @@ impl Mapping {
         flavor_name: Option<Option<String>>,
         node_name: &str,
     ) -> (Instance, Facts) {
-        let ServerAddresses { mut addresses, disputed, public_slot } =
+        let ServerAddresses { mut addresses, disputed, public_slot, has_public_network } =
             ServerAddresses::of(server, ports, &self.networks);
         let metadata = server.metadata.as_ref();
         addresses.extend(metadata.and_then(|metadata| metadata.get("hostname")).map(|name| hostname(name)));
 
         let cache_is_empty = server.entries().next().is_none();
+        // One of the server's networks may have had the name, unless another is public already.
+        let unknown_name = ports.unknown_public_names.first().filter(|_| !has_public_network);
+        let has_choice = server.entries().map(|(network, _)| network).collect::<BTreeSet<_>>().len() > 1;
         let gaps = Gaps {
             external_ips: cache_is_empty || matches!(ports.floating, Floating::Failed),
             interface_order: cache_is_empty && ports.of(&server.id).len() > 1,
+            ip_types: !ports.unknown_public_names.is_empty(),
+            leading_network: unknown_name
+                .filter(|_| has_choice)
+                .map(|name| format!("{PUBLIC_KEY} holds {name}, and the project sees no network of that name").into()),
+            ..Gaps::default()
         };
         let embedded_name = server.flavor.as_ref().and_then(|flavor| flavor.name.clone());
         let flavor_name = embedded_name.map(Some).or(flavor_name);
@@ -100,10 +114,10 @@ impl Mapping {
         let mut instance = Instance {
             account: server.tenant_id.as_ref().map(|project| format!("{project}/{region}")),
             stopped: STOPPED.contains(&server.status.as_str()),
-            gaps,
             labels_pending: flavor_name.is_none() && server.flavor_id().is_some(),
             instance_type: flavor_name.and_then(|name| instance_type(server, name)),
             public_slot: if gaps.interface_order { None } else { public_slot },
+            gaps,
             ..self.base(&server.id, server.zone.as_deref(), addresses)
         };
         let mut facts = Facts::new(power(server), plain_text(&server.status, 40));
@@ -167,7 +181,7 @@ mod tests {
         let server = serde_json::from_value(json!({ "id": "s", "addresses": {} })).unwrap();
         let ports = Ports { by_server: [("s".into(), vec![Port::default(); 2])].into(), ..Ports::default() };
         let (instance, _) = Mapping::default().instance(&server, &ports, None, "a");
-        assert_eq!(instance.gaps, Gaps { external_ips: true, interface_order: true });
+        assert_eq!(instance.gaps, Gaps { external_ips: true, interface_order: true, ..Gaps::default() });
     }
 
     #[test]

@@ -9,6 +9,8 @@ use crate::config::networking::{INTERNAL_KEY, is_network_id};
 pub struct NetworkFilter {
     pub public: Vec<String>,
     pub internal: Vec<String>,
+    /// A setting that holds a name which the source cannot know.
+    pub unusable: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +27,10 @@ impl NetworkFilter {
 
     pub fn items(&self) -> impl Iterator<Item = &str> {
         self.public.iter().chain(&self.internal).map(String::as_str)
+    }
+
+    pub fn public_names(&self) -> impl Iterator<Item = &str> {
+        self.public.iter().map(String::as_str).filter(|item| !is_network_id(item))
     }
 
     /// The items that are IDs, spelled as Neutron spells them.

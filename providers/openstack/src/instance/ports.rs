@@ -11,13 +11,15 @@ pub struct Ports {
     pub subports: HashMap<String, Port>,
     /// By network ID. Filled only where Nova and Neutron do not show the same ports, and a setting needs it.
     pub network_names: HashMap<String, String>,
+    /// Those of `public-network-name` that no network has.
+    pub unknown_public_names: Vec<String>,
     pub floating: Floating,
 }
 
 /// What Neutron says of floating IPs. It does not show another project's.
 #[derive(Debug, Default)]
 pub enum Floating {
-    /// Nova's copy is all there is.
+    /// The user may not list them, so Nova's copy is all there is.
     #[default]
     NotRead,
     /// Earlier answers may have been newer than Nova's copy is.

@@ -1,15 +1,18 @@
 //! From the metadata's documents to an [`Instance`]. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use nodeaddr_core::{Address, AddressKind, Details, Instance, InstanceType, Interface, Role};
+use nodeaddr_core::{Address, AddressKind, Details, Family, Gaps, Instance, InstanceType, Interface, Role};
 use serde::Deserialize;
 
-use crate::instance::{
-    addresses::ATTACHED,
-    details,
-    mapping::{Mapping, hostname},
-    networks::{NetworkFilter, NetworkRole},
+use crate::{
+    config::networking::PUBLIC_KEY,
+    instance::{
+        addresses::ATTACHED,
+        details,
+        mapping::{Mapping, hostname},
+        networks::{NetworkFilter, NetworkRole},
+    },
 };
 
 #[derive(Deserialize)]
@@ -60,6 +63,34 @@ impl NetworkData {
         self.networks.iter().filter(|network| network.r#type == "ipv4_dhcp")
     }
 
+    /// No document lists an address that DHCP gives, but for the one in `local-ipv4`.
+    fn gaps(&self, items: &Ec2Items, filter: &NetworkFilter) -> Gaps {
+        let has_local_ipv4 = items.local_ipv4.as_ref().is_some_and(|ip| !ip.is_empty());
+        let sees_every_ipv4 = has_local_ipv4 && self.dhcp_networks().count() <= 1;
+        let mut gaps = Gaps { external_ips: items.local_ipv4.is_none(), ..Gaps::default() };
+        for network in self.networks.iter().filter(|network| network.ip_address.is_none()) {
+            let family = if network.r#type.starts_with("ipv6") { Family::V6 } else { Family::V4 };
+            if family == Family::V6 || !sees_every_ipv4 {
+                gaps.internal_ips.push(family);
+                gaps.external_ips |= network.role(filter) == NetworkRole::Public;
+            }
+        }
+        // Without the document, nothing tells how many networks there are.
+        if self.networks.is_empty() {
+            gaps.internal_ips = vec![Family::V4, Family::V6];
+        }
+        let has_choice = self.networks.iter().map(|network| &network.network_id).collect::<BTreeSet<_>>().len() > 1;
+        // `local-ipv4` passes for internal if the networks with DHCP differ.
+        let may_be_public = self.dhcp_networks().any(|network| network.role(filter) == NetworkRole::Public);
+        gaps.ip_types = filter.unusable == Some(PUBLIC_KEY) || may_be_public;
+        gaps.external_ips |= filter.unusable == Some(PUBLIC_KEY) && !gaps.internal_ips.is_empty();
+        gaps.leading_network = filter
+            .unusable
+            .filter(|_| has_choice)
+            .map(|setting| format!("{setting} holds a name, and the metadata knows networks by their IDs only").into());
+        gaps
+    }
+
     /// The role of `local-ipv4`, which can be on any network with DHCP. In doubt it stays internal.
     fn dhcp_role(&self, filter: &NetworkFilter) -> NetworkRole {
         let mut roles: Vec<_> = self.dhcp_networks().map(|network| network.role(filter)).collect();
@@ -75,6 +106,7 @@ impl Network {
 }
 
 pub fn instance(mapping: &Mapping, meta: MetaData, data: NetworkData, items: Ec2Items) -> (Instance, Option<Details>) {
+    let gaps = data.gaps(&items, &mapping.networks);
     let mut addresses = Vec::new();
     for network in &data.networks {
         if let Some(ip) = network.ip_address.as_deref().and_then(|text| text.split('/').next()) {
@@ -94,6 +126,7 @@ pub fn instance(mapping: &Mapping, meta: MetaData, data: NetworkData, items: Ec2
     let tags = meta.meta.unwrap_or_default();
     addresses.extend(tags.get("hostname").map(|name| hostname(name)));
     let instance = Instance {
+        gaps,
         instance_type: items.instance_type.map(InstanceType::Named),
         tags: if mapping.detailed { tags.into_iter().collect() } else { Vec::new() },
         ..mapping.base(&meta.uuid, meta.availability_zone.as_deref(), addresses)

@@ -1,11 +1,13 @@
 //! Reading the config drive and the metadata service, in the configured order.
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
-use nodeaddr_core::{
-    Calls, CloudError, Context, Details, ErrorKind, Files, Gaps, Instance, http, metadata::LocalInstance,
-};
+use nodeaddr_core::{Calls, CloudError, Context, Details, ErrorKind, Files, Instance, http, metadata::LocalInstance};
 use reqwest::StatusCode;
 use url::Url;
 
@@ -33,6 +35,7 @@ pub struct MetadataReader {
     /// False if the configuration comes from another machine.
     may_read_disk: bool,
     service: Url,
+    service_has_answered: AtomicBool,
     http: reqwest::Client,
     mapping: Mapping,
 }
@@ -60,6 +63,7 @@ impl MetadataReader {
             may_read_disk: !context.files.are_provided(),
             http: service.client().map_err(|why| context.config.error(why)).ok()?,
             service: service.url,
+            service_has_answered: AtomicBool::new(false),
             mapping,
         })
     }
@@ -113,15 +117,32 @@ impl MetadataReader {
                 instance_type: text(fetch("latest/meta-data/instance-type").await?),
             },
         };
-        // The drive is written once, so it misses a floating IP that came later.
-        let gaps =
-            Gaps { external_ips: origin == Origin::ConfigDrive || items.local_ipv4.is_none(), ..Gaps::default() };
-        let (instance, details) =
+        let (mut instance, mut details) =
             documents::instance(&self.mapping, http::parse_json(&meta)?, networks.unwrap_or_default(), items);
         if self.instance_id(&instance.provider_id).is_none() {
             return Err(CloudError::new(ErrorKind::BadReply, "meta_data.json has no valid uuid"));
         }
-        Ok((Instance { gaps, ..instance }, details))
+        match origin {
+            // It is written once, at the first boot.
+            Origin::ConfigDrive => {
+                instance.gaps.outdated = true;
+                details.iter_mut().for_each(|details| details.tags_unknown = true);
+            }
+            Origin::Service => self.service_has_answered.store(true, Relaxed),
+        }
+        Ok((instance, details))
+    }
+
+    /// Only the service knows what has changed since the boot. Where there seems to be none, the drive stands in.
+    async fn read_current(&self, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
+        let error = match self.read_from(Origin::Service, calls).await {
+            Ok(read) => return Ok(read),
+            Err(error) => error,
+        };
+        if self.search_order[0] == Origin::Service || self.service_has_answered.load(Relaxed) {
+            return Err(error);
+        }
+        self.read_from(Origin::ConfigDrive, calls).await.map_err(|_| error)
     }
 }
 
@@ -136,16 +157,15 @@ impl LocalInstance for MetadataReader {
         initialized: bool,
         calls: &Calls,
     ) -> Result<(Instance, Option<Details>), CloudError> {
+        if initialized && self.search_order.contains(&Origin::Service) {
+            return self.read_current(calls).await;
+        }
         let mut failures = Vec::new();
         let mut without_ip = None;
         for &origin in &self.search_order {
             match self.read_from(origin, calls).await {
-                Ok((instance, details)) if instance.addresses.iter().any(|address| address.ip().is_some()) => {
-                    return Ok((instance, details));
-                }
+                Ok((instance, details)) if instance.has_ip() => return Ok((instance, details)),
                 Ok(read) => without_ip = Some(read),
-                // The drive may be stale: good enough for a new Node, but not to correct a running one.
-                Err(error) if origin == Origin::Service && initialized => return Err(error),
                 Err(error) => failures.push(error),
             }
         }

@@ -1,9 +1,6 @@
 //! One lookup: the search for servers feeds the reading of their ports.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, future::join, stream};
@@ -71,17 +68,10 @@ impl Resolver for ApiResolver {
     }
 
     async fn check(&self, calls: &Calls) -> Vec<Check> {
-        let floating_ips = self.reader.reads_floating_ips.load(Relaxed);
-        check::run(&self.client, &self.reader.mapping.networks, floating_ips, calls).await
-    }
-
-    fn confirm_addresses(&self) {
-        self.reader.reads_floating_ips.store(true, Relaxed);
+        check::run(&self.client, &self.reader.mapping.networks, calls).await
     }
 
     async fn poll_changes(&self, calls: &Calls) -> Result<Changed, CloudError> {
-        // The read that follows a hint would often come before Nova has heard of the change.
-        self.confirm_addresses();
         let SearchState { page_size, cache, .. } = &self.search_state;
         let poll = ChangePoll { client: &self.client, calls, page_size, ids_per_call: &self.reader.ids_per_call };
         let changed = poll.run(&self.reader.fingerprints).await?;

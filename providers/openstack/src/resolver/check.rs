@@ -14,8 +14,7 @@ use crate::{
     instance::networks::NetworkFilter,
 };
 
-/// `floating_ips` says that lookups ask Neutron for those.
-pub async fn run(client: &Client, networks: &NetworkFilter, floating_ips: bool, calls: &Calls) -> Vec<Check> {
+pub async fn run(client: &Client, networks: &NetworkFilter, calls: &Calls) -> Vec<Check> {
     let identity = client.session(calls).await.map(|session| session.identity.clone());
     let identity = Check::required("identity", identity, "Correct auth-url and the credentials under [Global].");
     if identity.result.is_err() {
@@ -38,11 +37,9 @@ pub async fn run(client: &Client, networks: &NetworkFilter, floating_ips: bool, 
         Check::permission("get_port", neutron::list::<Port>(client, calls, &[("device_id", server_id)]).await),
         Check::permission("reading flavors", nova::flavor_name(client, calls, flavor_id).await)
             .optional("the instance-type label is the flavor's ID"),
+        Check::permission("get_floatingip", list_floating_ips(client, calls).await)
+            .optional("floating IPs come from Nova's cache, which can be wrong, and no certificate names one"),
     ];
-    if floating_ips {
-        let check = Check::permission("get_floatingip", list_floating_ips(client, calls).await);
-        checks.push(check.optional("no certificate that names a floating IP is approved"));
-    }
     if !networks.is_set() {
         return checks;
     }

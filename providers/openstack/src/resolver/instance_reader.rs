@@ -3,10 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     net::IpAddr,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::Duration,
 };
 
@@ -50,8 +47,6 @@ pub struct InstanceReader {
     pub mapping: Mapping,
     pub ids_per_call: BatchSize,
     pub fingerprints: Mutex<Fingerprints>,
-    /// Whether Neutron is asked for floating IPs, which costs a call for each batch. Nova's copy lags by seconds.
-    pub reads_floating_ips: AtomicBool,
     flavor_names: LabelCache<Option<String>>,
 }
 
@@ -62,7 +57,6 @@ impl InstanceReader {
             mapping,
             ids_per_call: BatchSize::new(1, IDS_PER_CALL),
             fingerprints: Mutex::default(),
-            reads_floating_ips: AtomicBool::new(false),
             flavor_names: LabelCache::default(),
         }
     }
@@ -96,13 +90,12 @@ impl InstanceReader {
     ) -> Result<(), CloudError> {
         let (ports, ()) = join(self.read_ports(batch, calls), self.load_flavors(batch, calls)).await;
         let mut ports = ports?;
-        if self.reads_floating_ips.load(Relaxed) {
-            ports.floating = match self.read_floating_ips(batch, &ports, calls).await {
-                Ok(ips) => Floating::Read(ips),
-                Err(error) if error.kind == ErrorKind::Denied => Floating::NotRead,
-                Err(_) => Floating::Failed,
-            };
-        }
+        // Nova's copy of the floating IPs lags, and for good if it misses a notice.
+        ports.floating = match self.read_floating_ips(batch, &ports, calls).await {
+            Ok(ips) => Floating::Read(ips),
+            Err(error) if error.kind == ErrorKind::Denied => Floating::NotRead,
+            Err(_) => Floating::Failed,
+        };
         batch.iter().for_each(|matched| self.send(matched, &ports, Duration::ZERO, answers));
         Ok(())
     }
@@ -154,6 +147,7 @@ impl InstanceReader {
         if self.mapping.networks.is_set() {
             let networks = self.read_networks(batch, &ports, calls).await?;
             ports.network_names = networks.into_iter().map(|network| (network.id, network.name)).collect();
+            ports.unknown_public_names = self.unknown_public_names(batch, calls).await?;
         }
         Ok(ports)
     }
@@ -200,6 +194,22 @@ impl InstanceReader {
             }
         }
         self.select(calls, "id", ids).await
+    }
+
+    /// The names in `public-network-name` that no network has, as after a rename.
+    async fn unknown_public_names(
+        &self,
+        batch: &[MatchedServer<'_>],
+        calls: &Calls,
+    ) -> Result<Vec<String>, CloudError> {
+        let is_in_use = |name: &str| batch.iter().flat_map(|it| it.server.entries()).any(|(used, _)| used == name);
+        let mut names: Vec<_> = self.mapping.networks.public_names().filter(|name| !is_in_use(name)).collect();
+        let known: Vec<Network> = match self.select(calls, "name", names.clone()).await {
+            Err(error) if error.kind == ErrorKind::Denied => Vec::new(),
+            known => known?,
+        };
+        names.retain(|name| known.iter().all(|network| network.name != *name));
+        Ok(names.into_iter().map(str::to_owned).collect())
     }
 
     async fn select<T: Resource>(&self, calls: &Calls, key: &str, values: Vec<&str>) -> Result<Vec<T>, CloudError> {

@@ -20,6 +20,10 @@ pub async fn run(report: &Report) -> anyhow::Result<ExitCode> {
     match look::find_subject(report).await {
         Ok(mut subject) => {
             check_config(&mut findings, &subject);
+            if subject.options.moves.allow_all {
+                let detail = "--allow-primary-ip-moves is set, so no move of a primary IP is held";
+                findings.add("config", "moves", Status::Warning, detail, "Turn it off once the Nodes have moved.");
+            }
             cloud::check_scopes(&mut findings, &subject).await;
             if let Err(error) = check_cluster(&mut findings, &mut subject, report).await {
                 let fix = "Check --kubeconfig, --context and --master.";

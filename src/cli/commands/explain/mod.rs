@@ -83,14 +83,15 @@ async fn survey(look: &Look, shown: &[&Node]) -> Option<Survey> {
         few.extend(healthy.take(WITNESSES).map(|node| &node.uid));
     }
     let first = look.survey(|node| few.contains(&node.uid)).await;
-    let needs_all = first.nodes.iter().any(|it| shown_uids.contains(&it.node.uid) && depends_on_others(it));
+    let needs_all = first.nodes.iter().any(|it| shown_uids.contains(&it.node.uid) && depends_on_others(it, look));
     Some(if needs_all && few.len() < look.nodes.len() { look.survey(|_| true).await } else { first })
 }
 
-fn depends_on_others(surveyed: &Surveyed) -> bool {
+fn depends_on_others(surveyed: &Surveyed, look: &Look) -> bool {
+    let is_counted = surveyed.assessment.holds_move() && look.subject.options.moves.limit > 0;
     let is_withheld = matches!(surveyed.assessment.deletion, Some(Err(_)));
     let has_open_request = surveyed.requests.iter().any(|(request, _)| matches!(request.standing, Standing::Open(_)));
-    surveyed.assessment.primary_move.is_some() || surveyed.pool.is_some() || is_withheld || has_open_request
+    is_counted || surveyed.pool.is_some() || is_withheld || has_open_request
 }
 
 async fn explain(node: &Node, cloud: Cloud, look: &Look, leaders: Vec<Leader>) -> Explanation {
@@ -109,6 +110,7 @@ async fn explain(node: &Node, cloud: Cloud, look: &Look, leaders: Vec<Leader>) -
         provider_id: node.provider_id.clone(),
         current_addresses: node.addresses.clone(),
         condition: node.condition.as_deref().cloned(),
+        last_move: node.last_move.as_deref().cloned(),
         release: ReleaseReport::of(&look.subject),
         leaders,
         events: events.split_off(events.len().saturating_sub(LATEST_EVENTS)),

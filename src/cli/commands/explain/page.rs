@@ -6,7 +6,7 @@ use crate::{
         diagnosis, pool_table, release_report,
         terminal::{Page, Tone, ago},
     },
-    decide::{assess::State, words::listed},
+    decide::{assess::State, moves::LastMove, words::listed},
 };
 
 pub fn draw(report: &Explanation, page: &mut Page) {
@@ -52,10 +52,15 @@ fn draw_facts(report: &Explanation, page: &mut Page) {
         ("Labels:", (!cloud.labels.is_empty()).then(|| listed(labels))),
         ("Skipped:", (!cloud.skipped_tags.is_empty()).then(|| cloud.skipped_tags.join("; "))),
         ("Fenced:", report.fenced_at.as_ref().map(|time| format!("since {time}, until its instance runs again"))),
+        ("Last move:", report.last_move.as_ref().map(describe_move)),
         ("Condition:", condition.map(|it| format!("{}, set {}: {}", it.reason, ago(it.since), it.message))),
     ] {
         value.inspect(|value| page.row(Tone::Plain, [label, value]));
     }
+}
+
+fn describe_move(LastMove { when, change, allowed_by }: &LastMove) -> String {
+    format!("{change} at {when} (cause: {})", allowed_by.explain(change))
 }
 
 fn draw_addresses(cloud: &Cloud, page: &mut Page) {

@@ -116,16 +116,24 @@ async fn tell_the_story(lab: &Lab) -> Result<Controller> {
     show_nodes(lab).await?;
 
     let chosen = three.interfaces[1].ipv4[0].to_string();
-    let node_ip = format!("--node-ip={}={chosen}", three.name);
-    heading(&format!("5. {node_ip} is planned, and nodeaddr restarts with it. The ExternalIP stays."));
-    show_command(nodeaddr(lab), &["plan", &node_ip]).await?;
+    let setting = "address-sort-order = 10.99.0.0/16";
+    let nodeaddr = || nodeaddr(lab).config(setting);
+    heading(&format!("5. `{setting}` is planned, and nodeaddr restarts with it. Both moves are held."));
+    show_command(nodeaddr(), &["plan"]).await?;
     drop(controller);
-    let controller = nodeaddr(lab).arg(&node_ip).spawn().await?;
-    lab.node_where(&three.name, "the override", |node| node.internal_ips() == [chosen.as_str()]).await?;
+    let controller = nodeaddr().spawn().await?;
+    for instance in [&one, &three] {
+        lab.node_where(&instance.name, "the hold", |node| node.problem() == Some("PrimaryIPMoveHeld")).await?;
+    }
     show_nodes(lab).await?;
-    show_command(nodeaddr(lab), &["explain", &three.name, &node_ip]).await?;
 
-    heading("6. The cloud answers every call with 500. No Node loses an address.");
+    heading("6. web-3's move is approved. web-1 stays as it is.");
+    show_command(nodeaddr().bare(), &["approve", &three.name]).await?;
+    ensure!(lab.nodes.get(&three.name).await?.internal_ips()[0] == chosen, "the approved Node has not moved");
+    show_command(nodeaddr(), &["status"]).await?;
+    show_command(nodeaddr(), &["explain", &three.name]).await?;
+
+    heading("7. The cloud answers every call with 500. No Node loses an address.");
     let addresses = async || anyhow::Ok(lab.nodes.list().await?.iter().map(Node::addresses).collect::<Vec<_>>());
     let before = addresses().await?;
     let outage = lab.cloud.inject(Fault::Status(500));

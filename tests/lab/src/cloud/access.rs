@@ -152,7 +152,8 @@ impl Cloud {
     /// Writes an OpenStack config drive for the instance as it is now, where
     /// [`Self::access_from`] points. Until then there is no drive.
     pub fn write_config_drive(&self, id: &str) -> Result<PathBuf> {
-        for (name, contents) in openstack::config_drive(&self.instance(id)) {
+        let server = self.instance(id);
+        for (name, contents) in openstack::config_drive(&self.shared.world(), &server) {
             self.dir.write(&format!("drive/{name}"), contents.to_string())?;
         }
         Ok(self.config_drive())

@@ -36,6 +36,16 @@ impl Cloud {
         self.set_condition("ports", port_id, stored);
     }
 
+    /// Has the network give its IPv4 addresses by DHCP, so that the metadata does not list them.
+    pub fn use_dhcp(&self, network: &str) {
+        self.set_condition("dhcp", network, true.into());
+    }
+
+    /// As on a cloud with provider networks only, whose Neutron knows no floating IPs.
+    pub fn remove_router_plugin(&self) {
+        self.set_condition("neutron", "no routers", true.into());
+    }
+
     /// Any of Nova's status words, such as `ERROR`.
     pub fn set_server_status(&self, id: &str, status: &str) {
         self.set_state("statuses", id, status.into());
@@ -107,6 +117,14 @@ pub fn port_view(world: &World, port_id: &str) -> PortView {
         Value::Array(ips) => PortView::FixedIps(ips.iter().filter_map(Value::as_str).map(str::to_owned).collect()),
         _ => PortView::Hidden,
     }
+}
+
+pub fn uses_dhcp(world: &World, network: &str) -> bool {
+    condition(world, "dhcp", network) == true
+}
+
+pub fn has_routers(world: &World) -> bool {
+    condition(world, "neutron", "no routers") != true
 }
 
 pub fn server_status<'a>(world: &'a World, id: &str) -> Option<&'a str> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::conditions::network_id;
+use super::conditions::{network_id, uses_dhcp};
 use crate::cloud::Instance;
 use crate::cloud::http::{Answer, Reply, Request};
 use crate::cloud::world::World;
@@ -11,17 +11,17 @@ pub fn item(world: &mut World, request: &Request) -> Answer {
     let server = world.local_instance().ok_or_else(|| Reply::page(404))?;
     Ok(match request.segments().as_slice() {
         ["openstack", "latest", "meta_data.json"] => Reply::json(200, meta_data(server)),
-        ["openstack", "latest", "network_data.json"] => Reply::json(200, network_data(server)),
+        ["openstack", "latest", "network_data.json"] => Reply::json(200, network_data(world, server)),
         ["latest", "meta-data", item] => Reply::item(ec2_items(server)[item].as_str().map(str::to_owned)),
         _ => Reply::page(404),
     })
 }
 
 /// The drive's files, by path.
-pub fn config_drive(server: &Instance) -> [(&'static str, Value); 3] {
+pub fn config_drive(world: &World, server: &Instance) -> [(&'static str, Value); 3] {
     [
         ("openstack/latest/meta_data.json", meta_data(server)),
-        ("openstack/latest/network_data.json", network_data(server)),
+        ("openstack/latest/network_data.json", network_data(world, server)),
         ("ec2/latest/meta-data.json", ec2_items(server)),
     ]
 }
@@ -32,15 +32,15 @@ fn meta_data(server: &Instance) -> Value {
 }
 
 /// The boot interface gets its IPv4 address by DHCP, so that address is not listed here.
-fn network_data(server: &Instance) -> Value {
+fn network_data(world: &World, server: &Instance) -> Value {
     let (mut links, mut networks) = (Vec::new(), Vec::new());
     for (index, port) in server.interfaces.iter().enumerate() {
         let link = format!("tap{}", &port.id[..11]);
         links
             .push(json!({"id": link, "vif_id": port.id, "type": "ovs", "mtu": 1450, "ethernet_mac_address": port.mac}));
-        let ipv4 = port.ipv4.first().map(|ip| match index {
-            0 => json!({"type": "ipv4_dhcp"}),
-            _ => json!({"type": "ipv4", "ip_address": ip, "netmask": "255.255.0.0", "routes": []}),
+        let ipv4 = port.ipv4.first().map(|ip| match index == 0 || uses_dhcp(world, &port.network) {
+            true => json!({"type": "ipv4_dhcp"}),
+            false => json!({"type": "ipv4", "ip_address": ip, "netmask": "255.255.0.0", "routes": []}),
         });
         let ipv6 = port
             .ipv6

@@ -132,6 +132,9 @@ fn networks(world: &World) -> BTreeSet<&str> {
 pub fn list(world: &mut World, request: &Request) -> Answer {
     let collection = request.segments()[2];
     let listing = Query::parse(world, request)?.run(world, collection);
+    if collection == "floatingips" && !conditions::has_routers(world) {
+        return Err(error(404, "HTTPNotFound", "The resource could not be found."));
+    }
     if conditions::echoes_secrets(world, collection) {
         return Err(error(500, "HTTPInternalServerError", &format!("Failed for {}", request.header("x-auth-token"))));
     }
@@ -167,6 +170,7 @@ pub fn extensions(world: &mut World, request: &Request) -> Answer {
     project(world, request)?;
     let aliases = ["router", "trunk", "revision-if-match"].into_iter();
     let mut extensions = aliases
+        .filter(|&alias| alias != "router" || conditions::has_routers(world))
         .filter(|&alias| alias != "revision-if-match" || world.settings.revision_if_match)
         .map(|alias| json!({"alias": alias, "name": alias, "description": "", "updated": CREATED, "links": []}));
     let Some(&alias) = request.segments().get(3) else {
