@@ -1,9 +1,14 @@
 //! `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`, with the meaning that Go programs give them.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv6Addr},
+};
 
 use ipnet::IpNet;
 use url::{Host, Url};
+
+const AWS_METADATA_V6: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
 
 /// Which proxy, if any, serves a URL. It has no `Debug`, as a proxy's URL can hold a password.
 #[derive(Clone)]
@@ -28,7 +33,7 @@ impl Proxies {
         let host = url.host()?;
         let port = url.port_or_known_default()?;
         let is_loopback = host == Host::Domain("localhost") || ip_of(&host).is_some_and(|ip| ip.is_loopback());
-        if is_loopback || self.exemptions.iter().any(|exemption| exemption.covers(&host, port)) {
+        if is_loopback || is_metadata(&host) || self.exemptions.iter().any(|exemption| exemption.covers(&host, port)) {
             return None;
         }
         if url.scheme() == "https" { self.https.as_ref() } else { self.http.as_ref() }
@@ -45,6 +50,15 @@ pub fn parse_url(text: &str) -> Result<Url, &'static str> {
         return Err("expected a URL that starts with http://, https:// or socks5://");
     }
     Ok(url)
+}
+
+/// A credentials file can name such a host. A proxy would answer for its own machine, and see the secret.
+fn is_metadata(host: &Host<&str>) -> bool {
+    match ip_of(host) {
+        Some(IpAddr::V4(ip)) => ip.is_link_local(),
+        Some(IpAddr::V6(ip)) => ip.is_unicast_link_local() || ip == AWS_METADATA_V6,
+        None => *host == Host::Domain("metadata.google.internal"),
+    }
 }
 
 fn ip_of(host: &Host<&str>) -> Option<IpAddr> {
@@ -132,6 +146,24 @@ mod tests {
 
     fn proxy_for(variables: &[(&str, &str)], url: &str) -> Option<String> {
         proxies(variables).unwrap().for_url(&url.parse().unwrap()).map(Url::to_string)
+    }
+
+    #[test]
+    fn a_metadata_address_is_never_proxied() {
+        let is_proxied =
+            |host| proxy_for(&[("HTTP_PROXY", "proxy.example:3128")], &format!("http://{host}/")).is_some();
+        for host in [
+            "169.254.169.254",
+            "[::ffff:169.254.170.2]",
+            "[fd00:ec2::254]",
+            "[fe80::a9fe:a9fe]",
+            "metadata.google.internal",
+        ] {
+            assert!(!is_proxied(host), "{host}");
+        }
+        for host in ["169.253.169.254", "[fd00:ec2::1]", "metadata.example"] {
+            assert!(is_proxied(host), "{host}");
+        }
     }
 
     #[test]
