@@ -1,31 +1,24 @@
 //! Access tokens: from the metadata server, from `token-url`, or by Application Default Credentials.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use google_cloud_auth::credentials::{CacheableResource, Credentials};
-use jiff::Timestamp;
 use nodeaddr_core::{Calls, CloudError, Context, ErrorKind, http, renewing::Renewing};
-use parking_lot::Mutex;
-use reqwest::header::{AUTHORIZATION, HeaderMap};
+use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use url::Url;
 
 use crate::{
     config::TokenSource,
+    credentials::{IamToken, OAuthToken, Token},
     key_file::{self, KeyFile},
     metadata::MetadataServer,
 };
-
-/// The library renews its own token, so its headers are asked for again well before any expiry.
-const LIBRARY_HEADERS_KEPT_FOR: Duration = Duration::from_secs(30);
 
 pub struct Auth {
     source: TokenSource,
     pub server: MetadataServer,
     file: Option<Result<KeyFile, CloudError>>,
     headers: Renewing<HeaderMap>,
-    library: Mutex<Option<Credentials>>,
 }
 
 /// The way in which tokens are really obtained.
@@ -48,7 +41,7 @@ impl Auth {
             }
             TokenSource::Url { .. } => None,
         };
-        Some(Self { source, server, file, headers: Renewing::default(), library: Mutex::default() })
+        Some(Self { source, server, file, headers: Renewing::default() })
     }
 
     async fn login(&self) -> Login<'_> {
@@ -89,7 +82,7 @@ impl Auth {
         let fetch = || async {
             match self.login().await {
                 Login::Vm => vm_token(&self.server, calls).await,
-                Login::File { file } => calls.run_now("login", self.library_headers(file?)).await,
+                Login::File { file } => calls.run_now("login", file?.credentials.token(http)).await,
                 Login::Url { url, body } => {
                     let (vm, _) = vm_token(&self.server, calls).await?;
                     calls.run_now("login", url_token(http, url, body, vm)).await
@@ -101,44 +94,12 @@ impl Auth {
 
     pub async fn discard(&self, refused: &Arc<HeaderMap>) {
         self.headers.discard(refused).await;
-        self.library.lock().take();
-    }
-
-    async fn library_headers(&self, file: &KeyFile) -> Result<(HeaderMap, Duration), CloudError> {
-        // Taken out while in use: after a permanent error or a hang the library never tries again.
-        let kept = self.library.lock().take();
-        let credentials = kept.map_or_else(|| file.credentials(), Ok)?;
-        // The library's own messages can quote the token service's reply.
-        match credentials.headers(Default::default()).await {
-            Ok(CacheableResource::New { data, .. }) => {
-                *self.library.lock() = Some(credentials);
-                Ok((data, LIBRARY_HEADERS_KEPT_FOR))
-            }
-            Err(error) if !error.is_transient() => Err(CloudError::new(
-                ErrorKind::Denied,
-                "the credentials file gave no token; check its key, or run `gcloud auth application-default login` again",
-            )),
-            _ => Err(CloudError::new(
-                ErrorKind::Unavailable,
-                "the token service of the credentials file cannot be reached",
-            )),
-        }
     }
 }
 
-fn bearer(token: &str) -> Result<HeaderMap, CloudError> {
-    Ok(HeaderMap::from_iter([(AUTHORIZATION, http::secret_header(&format!("Bearer {token}"))?)]))
-}
-
-async fn vm_token(server: &MetadataServer, calls: &Calls) -> Result<(HeaderMap, Duration), CloudError> {
-    #[derive(Deserialize)]
-    struct Token {
-        access_token: String,
-        expires_in: u64,
-    }
+async fn vm_token(server: &MetadataServer, calls: &Calls) -> Result<Token, CloudError> {
     let reply = server.get("instance/service-accounts/default/token", calls).await;
-    let token: Token = http::parse_json(reply.map_err(|error| error.during("the VM's token"))?.as_bytes())?;
-    Ok((bearer(&token.access_token)?, Duration::from_secs(token.expires_in)))
+    http::parse_json::<OAuthToken>(reply.map_err(|error| error.during("the VM's token"))?.as_bytes())?.token()
 }
 
 async fn url_token(
@@ -146,16 +107,8 @@ async fn url_token(
     url: &Url,
     body: Option<&SecretString>,
     vm: HeaderMap,
-) -> Result<(HeaderMap, Duration), CloudError> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Token {
-        access_token: String,
-        expire_time: Timestamp,
-    }
+) -> Result<Token, CloudError> {
     let body = body.map(|body| body.expose_secret()).unwrap_or_default();
     let request = client.post(url.clone()).headers(vm).body(body.to_owned());
-    let token: Token = http::send_hiding(request, &[body]).await?.success()?.json()?;
-    let lifetime = token.expire_time.duration_since(Timestamp::now()).try_into().unwrap_or_default();
-    Ok((bearer(&token.access_token)?, lifetime))
+    http::send_hiding(request, &[body]).await?.success()?.json::<IamToken>()?.token()
 }

@@ -16,6 +16,10 @@ pub fn of_universe(universe: Option<&str>) -> Option<Url> {
     http::parse_endpoint(&format!("https://compute.{domain}/compute/v1/")).ok()
 }
 
+pub fn is_googles(universe: Option<&str>) -> bool {
+    of_universe(universe) == of_universe(None)
+}
+
 /// The endpoint of the VM's own universe. A failed read is an error, as a guess could send the token elsewhere.
 pub async fn of_vm(server: &MetadataServer, calls: &Calls) -> Result<Url, CloudError> {
     const STEP: &str = "the VM's universe domain (on a workstation, run `gcloud auth application-default login`)";

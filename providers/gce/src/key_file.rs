@@ -1,31 +1,23 @@
-//! The file of Application Default Credentials. Google's library gets its contents, and never looks for it.
+//! Finds the file of Application Default Credentials, and decides whether it may be used.
 
 use std::path::{Path, PathBuf};
 
-use google_cloud_auth::credentials::{
-    Credentials, external_account, external_account_authorized_user, impersonated, service_account, user_account,
-};
-use nodeaddr_core::{CloudError, Context, ErrorKind, http};
+use nodeaddr_core::{Context, http};
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::Deserialize;
-use serde_json::Value;
 use url::Url;
 
-use crate::endpoint;
+use crate::{credentials::Credentials, endpoint};
 
 /// The key of `[Scope]` that sets [`PATH_VARIABLE`].
 pub const PATH_KEY: &str = "credentials-file";
 pub const PATH_VARIABLE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
-pub const QUOTA_PROJECT_VARIABLE: &str = "GOOGLE_CLOUD_QUOTA_PROJECT";
 /// Among [provided](nodeaddr_core::Files::provided) files, the path of the one that is the user's own.
 pub const OWN_FILE_VARIABLE: &str = "NODEADDR_OWN_GOOGLE_CREDENTIALS";
 const GCLOUD_FILE: &str = ".config/gcloud/application_default_credentials.json";
-const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 
 pub struct KeyFile {
-    kind: String,
-    contents: SecretSlice<u8>,
-    quota_project: Option<String>,
+    pub credentials: Credentials,
     /// That of the file's universe.
     pub endpoint: Url,
 }
@@ -44,14 +36,10 @@ impl Outline {
         match self.kind.as_str() {
             // It signs its own tokens, and its `token_uri` is never called.
             "service_account" => true,
-            "authorized_user" => self.token_uri.is_none() && self.universe_domain.as_deref().is_none_or(is_googles),
+            "authorized_user" => self.token_uri.is_none() && endpoint::is_googles(self.universe_domain.as_deref()),
             _ => false,
         }
     }
-}
-
-fn is_googles(universe: &str) -> bool {
-    endpoint::of_universe(Some(universe)) == endpoint::of_universe(None)
 }
 
 /// Reports why the file cannot be used, under the name of the setting that led to it.
@@ -89,36 +77,7 @@ impl KeyFile {
         }
         let endpoint = endpoint::of_universe(outline.universe_domain.as_deref())
             .ok_or("the credentials file's universe_domain is not a domain")?;
-        let quota_project = context.env(QUOTA_PROJECT_VARIABLE).map(str::to_owned);
-        Ok(Some(Self { kind: outline.kind, contents, quota_project, endpoint }))
-    }
-
-    pub fn credentials(&self) -> Result<Credentials, CloudError> {
-        // The library's own messages can quote the file.
-        let unusable =
-            || CloudError::new(ErrorKind::Denied, "the credentials file is incomplete or of an unknown type");
-        let key: Value = http::parse_json(self.contents.expose_secret()).map_err(|_| unusable())?;
-        // The builders have these methods in common, but no trait.
-        macro_rules! build {
-            ($builder:expr) => {
-                match &self.quota_project {
-                    Some(project) => $builder.with_quota_project_id(project).build(),
-                    None => $builder.build(),
-                }
-            };
-        }
-        let built = match self.kind.as_str() {
-            "service_account" => {
-                let access = service_account::AccessSpecifier::from_scopes([SCOPE]);
-                build!(service_account::Builder::new(key).with_access_specifier(access))
-            }
-            "authorized_user" => build!(user_account::Builder::new(key).with_scopes([SCOPE])),
-            "impersonated_service_account" => build!(impersonated::Builder::new(key).with_scopes([SCOPE])),
-            "external_account" => build!(external_account::Builder::new(key).with_scopes([SCOPE])),
-            "external_account_authorized_user" => build!(external_account_authorized_user::Builder::new(key)),
-            _ => return Err(unusable()),
-        };
-        built.map_err(|_| unusable())
+        Ok(Some(Self { credentials: Credentials::new(contents.expose_secret(), context.environment), endpoint }))
     }
 }
 
@@ -130,7 +89,7 @@ mod tests {
         Files, Source,
         config::{Config, Document},
     };
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

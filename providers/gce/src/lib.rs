@@ -4,6 +4,7 @@ mod auth;
 mod changes;
 mod compute;
 mod config;
+mod credentials;
 mod details;
 mod endpoint;
 mod failure;

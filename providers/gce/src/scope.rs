@@ -2,7 +2,10 @@
 
 use nodeaddr_core::ScopeConfig;
 
-use crate::key_file::{PATH_KEY, PATH_VARIABLE, QUOTA_PROJECT_VARIABLE};
+use crate::{
+    credentials::QUOTA_PROJECT_VARIABLE,
+    key_file::{PATH_KEY, PATH_VARIABLE},
+};
 
 /// Applies `project-id`, `local-zone` and `credentials-file` to the configuration that the scope starts from.
 pub fn adapt_to_scope(scope: &mut ScopeConfig<'_>) {
