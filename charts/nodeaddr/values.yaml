@@ -149,7 +149,9 @@ admissionPolicy:
 metrics:
   # A port of the host. It serves the probes too.
   port: 10275
-  loopbackOnly: false
+  # Default: true, unless the Service, the ServiceMonitor or the pod annotation prometheus.io/scrape
+  # asks for scraping. false serves the metrics, with no login, on every interface of the host.
+  loopbackOnly: null
   service:
     enabled: false
     annotations: {}

@@ -51,3 +51,10 @@ labels:
 {{- define "nodeaddr.hasService" -}}
 {{- if or .Values.metrics.service.enabled .Values.metrics.serviceMonitor.enabled }}true{{ end -}}
 {{- end }}
+
+{{- define "nodeaddr.isLoopbackOnly" -}}
+{{- $isAnnotated := eq (get (.Values.podAnnotations | default dict) "prometheus.io/scrape") "true" -}}
+{{- if kindIs "bool" .Values.metrics.loopbackOnly -}}
+{{- if .Values.metrics.loopbackOnly }}true{{ end -}}
+{{- else if not (or $isAnnotated (include "nodeaddr.hasService" .)) }}true{{ end -}}
+{{- end }}

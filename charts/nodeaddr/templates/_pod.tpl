@@ -65,7 +65,7 @@
 {{- if not (has .Values.primaryIPMoveLimit (list nil "")) }}
 - --primary-ip-move-limit={{ int .Values.primaryIPMoveLimit }}
 {{- end }}
-- --metrics-bind-address={{ if .Values.metrics.loopbackOnly }}127.0.0.1{{ end }}:{{ .Values.metrics.port }}
+- --metrics-bind-address={{ if include "nodeaddr.isLoopbackOnly" . }}127.0.0.1{{ end }}:{{ .Values.metrics.port }}
 - --v={{ .Values.logging.verbosity }}
 - --logging-format={{ .Values.logging.format }}
 {{- range .Values.extraArgs }}
@@ -136,6 +136,9 @@ spec:
         - name: metrics
           containerPort: {{ .Values.metrics.port }}
           hostPort: {{ .Values.metrics.port }}
+          {{- if include "nodeaddr.isLoopbackOnly" . }}
+          hostIP: 127.0.0.1
+          {{- end }}
       # Without a host, probes go to the node's address, which may be missing or wrong.
       livenessProbe:
         httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
