@@ -22,7 +22,7 @@ imagePullSecrets: []
 # A change takes effect without a restart. existingSecret stands in for contents, global, networking
 # and metadata. Beside it, the other sections go into a ConfigMap.
 cloudConfig:
-  # A Secret in the release's namespace, mounted whole at /etc/config.
+  # A Secret in the release's namespace, mounted whole at /etc/config. Only with source=api.
   existingSecret: ""
   # The key of the config file in the Secret.
   key: cloud.conf

@@ -62,11 +62,11 @@ async fn a_pod_may_write_only_the_labels_that_are_configured() -> Result<()> {
     const GPU: &str = "node-role.kubernetes.io/gpu";
     const FACTS: [&str; 2] = ["nodeaddr.io/capacity-type", "topology.openstack.org/host-id"];
     const PROTECTED: [&str; 3] = ["node-role.kubernetes.io/control-plane", "kubernetes.io/role", "a.k8s.io/b"];
-    let named = json!({"from-tag": ["team, rack", format!("role={GPU}")], "facts": "capacity-type, host"});
+    let named = json!({"from-tag": ["team, rack", "role=example.test/role"], "facts": "capacity-type, host"});
     type Keys<'a> = &'a [&'a str];
     let cases: [(Value, Keys, Keys, Keys); 3] = [
         (json!({}), &[], &[], &["team", FACTS[0]]),
-        (named, &["example.test/extra"], &["team", "rack", GPU, FACTS[0], FACTS[1], "example.test/extra"], &["role"]),
+        (named, &["extra"], &["team", "rack", "example.test/role", FACTS[0], FACTS[1], "extra"], &["role", GPU]),
         (json!({"from-tag-prefix": "label/"}), &[], &["team", "not-kubernetes.io/a"], &[GPU]),
     ];
     for (section, extra, allowed, refused) in cases {

@@ -97,7 +97,9 @@ async fn labels_cost_no_call(kind: Kind) -> Result<()> {
 }
 
 async fn metadata_gives_what_it_offers(kind: Kind) -> Result<()> {
-    let section = json!({"from-tag": ["team", format!("role={ROLE}")], "from-tag-prefix": "label_",
+    // This mode takes no key under kubernetes.io.
+    const OWN_ROLE: &str = "example.test/role";
+    let section = json!({"from-tag": ["team", format!("role={OWN_ROLE}")], "from-tag-prefix": "label_",
         "facts": "capacity-type, host"});
     let lab = lab_with(kind, json!({"source": "metadata", "cloudConfig": {"nodeLabels": section}})).await?;
     let instance = join(&lab, "a", &[("team", "red"), ("role", "a100"), ("label_disk", "ssd")]).await?;
@@ -105,7 +107,7 @@ async fn metadata_gives_what_it_offers(kind: Kind) -> Result<()> {
     let daemon = lab.quick().args(["--source=metadata".to_owned(), format!("--node-name={}", instance.name)]);
     let daemon =
         daemon.access(lab.cloud.access_from(&instance.id)).token(node_bound_token(&lab, &instance.name).await?);
-    let controller = daemon.config(LABELS).spawn().await?;
+    let controller = daemon.config(&LABELS.replace(ROLE, OWN_ROLE)).spawn().await?;
 
     let node = lab.initialized(&instance.name).await?;
     if kind != Kind::OpenStack {
@@ -115,9 +117,9 @@ async fn metadata_gives_what_it_offers(kind: Kind) -> Result<()> {
     if kind == Kind::Gce {
         assert_eq!(node.label("team"), None);
     } else {
-        assert_eq!(["team", ROLE, "disk"].map(|key| node.label(key)), [Some("red"), Some("a100"), Some("ssd")]);
+        assert_eq!(["team", OWN_ROLE, "disk"].map(|key| node.label(key)), [Some("red"), Some("a100"), Some("ssd")]);
         lab.cloud.tag(&instance.id, "role", None);
-        label_becomes(&lab, &instance.name, ROLE, None).await?;
+        label_becomes(&lab, &instance.name, OWN_ROLE, None).await?;
     }
     assert_eq!(lab.cloud.total_calls(), lab.cloud.calls_to("metadata"));
     assert!(controller.node_writes()?.iter().all(|write| ![403, 422].contains(&write.status)), "the policy refused");

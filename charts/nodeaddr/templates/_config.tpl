@@ -65,3 +65,15 @@
 {{- include "nodeaddr.fullname" . -}}
 {{- end -}}
 {{- end }}
+
+{{/* Takes the context and a key. Gives its values in all the config that the chart can see, with commas between them. */}}
+{{- define "nodeaddr.valuesOfKey" -}}
+{{- $text := print (include "nodeaddr.config" (first .)) (include "nodeaddr.extraConfig" (first .)) -}}
+{{- $values := list -}}
+{{- /* A backslash at the end continues a line. */ -}}
+{{- range regexFindAll (printf `(?im)^[ \t]*%s[ \t]*=(?:\\\r?\n|[^#;\n])*` (last .)) $text -1 -}}
+{{- $value := regexReplaceAll `^[^=]*=|\\\r?\n|"` . "" -}}
+{{- $values = append $values (regexReplaceAll `\\[nt]` $value " ") -}}
+{{- end -}}
+{{- join "," $values -}}
+{{- end }}

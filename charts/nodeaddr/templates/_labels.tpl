@@ -28,3 +28,8 @@ aws: [nodeaddr.io/host-id]
 openstack: [topology.openstack.org/host-id]
 gce: [cloud.google.com/gce-topology-block, cloud.google.com/gce-topology-subblock, cloud.google.com/gce-topology-host]
 {{- end }}
+
+{{/* A pattern for the keys under kubernetes.io and k8s.io, most of which a kubelet may not write. */}}
+{{- define "nodeaddr.protectedKey" -}}
+^([^/]*[.])?(kubernetes|k8s)[.]io/
+{{- end }}

@@ -6,7 +6,7 @@
 
 {{- /* CEL: the label k is under neither kubernetes.io nor k8s.io, so the kubelet may write it too. */}}
 {{- define "nodeaddr.isUnprotected" -}}
-!k.matches('^([^/]*[.])?(kubernetes|k8s)[.]io/')
+!k.matches('{{ include "nodeaddr.protectedKey" . }}')
 {{- end }}
 
 {{- if and (eq .Values.source "metadata") .Values.admissionPolicy.enabled }}
