@@ -139,11 +139,19 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# With source=metadata: confine each pod to its own Node, and to the fields that nodeaddr writes.
+# One policy is for kubelets. With source=metadata, another confines each pod to its own Node,
+# and to the fields that nodeaddr writes.
 admissionPolicy:
+  # false installs neither.
   enabled: true
-  # The policy allows the labels of cloudConfig.nodeLabels. Name here those of a [NodeLabels] that
-  # stands in text or in an existingSecret. "*" is every key outside kubernetes.io and k8s.io.
+  # Bar kubelets from writing nodeaddr's annotations, and from changing after registration a label that
+  # one of its selectors uses. A dry run leaves this policy out.
+  kubelets: true
+  # The chart finds the selectors in the values. Name here the labels of those in an existingSecret,
+  # or in a static pod's file.
+  selectorLabels: []
+  # The pods' policy allows the labels of cloudConfig.nodeLabels. Name here those of a [NodeLabels] that
+  # stands in text. Only keys outside kubernetes.io and k8s.io; "*" is all of those.
   extraLabels: []
 
 metrics:

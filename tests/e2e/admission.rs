@@ -1,4 +1,6 @@
-//! The DaemonSet's admission policy: a pod may change its own Node, and only what nodeaddr writes.
+//! The chart's admission policies. A DaemonSet's pod may change its own Node, and only what nodeaddr writes.
+
+mod kubelets;
 
 use nodeaddr_lab::{Nodes, chart};
 
@@ -103,4 +105,32 @@ async fn a_pod_may_write_only_the_labels_that_are_configured() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_pods_token_changes_a_selectors_label_only_if_nodeaddr_must() -> Result<()> {
+    const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+    let values = json!({
+        "source": "metadata",
+        "managedNodeSelector": format!("pool,team,{ZONE_ID},{ZONE}"),
+        "cloudConfig": {"nodeLabels": {"from-tag": "team", "from-tag-prefix": "label/"}},
+        "admissionPolicy": {"kubelets": true},
+    });
+    let lab = lab_with(Kind::Aws, values).await?;
+    let own = lab.join("own").await?.name;
+    let pod = Nodes::new(lab.plane.client_as(Some(&node_bound_token(&lab, &own).await?)).await?, None);
+    let label = async |key: &str, value: &str| pod.patch(&own, json!({"metadata": {"labels": {key: value}}})).await;
+    lab.until("the policy to be in force", async || denied(label("pool", &fresh_value()).await)).await?;
+
+    for key in ["unused", "team", ZONE, ZONE_ID] {
+        label(key, "a").await.context(key)?;
+    }
+    denied(label(ZONE_ID, "b").await)?;
+    lab.nodes.patch(&own, labelling("pool", Some("a"))).await?;
+    denied(pod.patch(&own, labelling("pool", None)).await)
+}
+
+/// A write that came before a policy must not make the next one change nothing.
+fn fresh_value() -> String {
+    fastrand::u64(..).to_string()
 }

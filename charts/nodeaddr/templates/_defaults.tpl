@@ -18,7 +18,7 @@ podDisruptionBudget: {enabled: true}
 staticPod: {directory: /etc/kubernetes/nodeaddr, user: nodeaddr}
 rbac: {create: true}
 serviceAccount: {create: true}
-admissionPolicy: {enabled: true, extraLabels: []}
+admissionPolicy: {enabled: true, extraLabels: [], selectorLabels: []}
 metrics:
   port: 10275
   service: {}

@@ -52,6 +52,12 @@ labels:
 {{- if or .Values.metrics.service.enabled .Values.metrics.serviceMonitor.enabled }}true{{ end -}}
 {{- end }}
 
+{{/* On unless it is switched off, as `--reuse-values` brings no default for the key. A dry run changes nothing. */}}
+{{- define "nodeaddr.hasKubeletPolicy" -}}
+{{- $policy := .Values.admissionPolicy -}}
+{{- if and $policy.enabled (ne (toString $policy.kubelets) "false") (not .Values.dryRun) }}true{{ end -}}
+{{- end }}
+
 {{- define "nodeaddr.isLoopbackOnly" -}}
 {{- $isAnnotated := eq (get (.Values.podAnnotations | default dict) "prometheus.io/scrape") "true" -}}
 {{- if kindIs "bool" .Values.metrics.loopbackOnly -}}

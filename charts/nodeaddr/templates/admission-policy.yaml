@@ -88,6 +88,16 @@ spec:
         variables.isEvent ||
         {{ include "nodeaddr.unchanged" (dict "old" (print "variables.old" (first .)) "new" (print "variables.new" (first .)) "except" (index . 1)) }}
     {{- end }}
+    {{- if include "nodeaddr.hasKubeletPolicy" . }}
+    {{- /* A kubelet can request this token. What nodeaddr must write cannot be kept from it. */}}
+    {{- $guarded := include "nodeaddr.guardedLabels" . | fromJsonArray }}
+    {{- range $labels }}{{ $guarded = without $guarded . }}{{ end }}
+    - message: nodeaddr may change a label that it selects Nodes by only if from-tag or admissionPolicy.extraLabels names it
+      reason: Forbidden
+      expression: >-
+        variables.isEvent || {{ toJson $guarded }}.all(k, variables.oldLabels[?k] == variables.newLabels[?k] ||
+        (k.startsWith('topology.k8s.aws/') && !(k in variables.oldLabels)))
+    {{- end }}
     - message: nodeaddr may list in nodeaddr.io/labels only the labels that it may write
       reason: Forbidden
       expression: >-

@@ -30,11 +30,15 @@ pub struct Release {
 }
 
 impl Release {
-    /// Renders the chart with `values`, and creates its service account, RBAC and admission policy.
+    /// Renders the chart with `values`, and creates its service account, RBAC and admission policies.
+    /// That for kubelets comes only with `admissionPolicy: {kubelets: true}`: each costs every write of a Node.
     pub async fn install(client: &Client, name: &str, values: &Value) -> Result<Self> {
-        let name = name.to_owned();
-        let values = values.to_string();
-        let objects = tokio::task::spawn_blocking(move || render(&name, &values)).await??;
+        let mut values = values.clone();
+        let kubelets = &mut values["admissionPolicy"]["kubelets"];
+        *kubelets = (*kubelets == true).into();
+        let release_name = name.to_owned();
+        let mut objects = tokio::task::spawn_blocking(move || render(&release_name, &values.to_string())).await??;
+        spare_other_labs(&mut objects, name);
         for (kind, plural) in ACCESS_KINDS {
             for object in objects.iter().filter(|object| object["kind"] == kind) {
                 post(client, &collection(object, plural), object).await?;
@@ -83,6 +87,18 @@ fn render(name: &str, values: &str) -> Result<Vec<Value>> {
             .arg(repository().join("charts/nodeaddr")),
     )?;
     Ok(serde_saphyr::from_multiple(&manifests)?)
+}
+
+/// Keeps the policy for kubelets to the Nodes whose names start as the release's does.
+fn spare_other_labs(objects: &mut [Value], release: &str) {
+    let prefix = release.trim_end_matches("nodeaddr");
+    let expression = format!("request.userInfo.username.startsWith('system:node:{prefix}')");
+    let policy = format!("{release}-kubelets");
+    for object in objects.iter_mut().filter(|object| object["metadata"]["name"] == policy) {
+        if let Some(Value::Array(conditions)) = object.pointer_mut("/spec/matchConditions") {
+            conditions.push(json!({"name": "is-of-this-lab", "expression": expression}));
+        }
+    }
 }
 
 fn collection(object: &Value, plural: &str) -> String {
