@@ -4,18 +4,21 @@ on:
   push:
     branches: [main]
   pull_request:
+  # Weekly, with the slow checks.
+  schedule:
+    - cron: "17 3 * * 1"
 
 permissions:
   contents: read
 
 concurrency:
-  group: ci-${{ github.ref }}
+  group: ci-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: ${{ github.event_name == 'schedule' && 240 || 90 }}
     # The real OpenStack comes from Debian 12's packages, and the checks make namespaces of their own.
     container:
       image: docker.io/library/rust:1.95-bookworm
@@ -39,4 +42,4 @@ jobs:
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       # The runner has cgroup v2, and the kubelet's check needs v1.
       - name: Run the checks
-        run: .ci/run --skip kubelet
+        run: .ci/run ${{ github.event_name == 'schedule' && '--all' || '' }} --skip kubelet
