@@ -20,6 +20,10 @@ async fn held_cluster() -> Result<(Lab, [Instance; 3], Controller)> {
     Ok((lab, instances, controller))
 }
 
+fn ipv6(instance: &Instance) -> String {
+    instance.interfaces[0].ipv6[0].to_string()
+}
+
 async fn approve(lab: &Lab, words: &[&str], code: i32) -> Result<String> {
     let output = lab.nodeaddr().bare().as_admin().args(words.iter().copied()).run(&["approve"]).await?;
     assert_eq!(output.code, code, "{output}");
@@ -54,7 +58,7 @@ async fn the_right_to_nodes_moves_one_node_and_it_remembers_why() -> Result<()> 
 
     let mut last: Value = serde_json::from_str(node.annotation("nodeaddr.io/last-move").context("no last move")?)?;
     let when = serde_json::from_value::<jiff::Timestamp>(last["when"].take())?.to_string();
-    let (from, to) = ([a.primary_ip()], [second_ip(&a)]);
+    let (from, to) = ([a.primary_ip(), ipv6(&a)], [second_ip(&a), ipv6(&a)]);
     assert_eq!(
         last,
         json!({"when": null, "from": from, "to": to, "cause": "address-sort-order", "allowedBy": "approval"})
@@ -98,7 +102,7 @@ async fn a_node_that_does_not_move_stops_the_rest_and_an_annotation_allows_only_
     let _controller = patient(&lab).config(SECOND_FIRST).spawn().await?;
     leads_with(&lab, &a, &second_ip(&a)).await?;
     assert_eq!(looked_up_again(&lab, &b).await?.internal_ips()[0], b.primary_ip());
-    lab.nodes.annotate(&b.name, ALLOW_MOVE, Some(&format!(" {} ", second_ip(&b)))).await?;
+    lab.nodes.annotate(&b.name, ALLOW_MOVE, Some(&format!(" {}, {} ", second_ip(&b), ipv6(&b)))).await?;
     leads_with(&lab, &b, &second_ip(&b)).await.map(drop)
 }
 

@@ -72,7 +72,7 @@ async fn a_server_that_every_poll_names_is_still_read() -> Result<()> {
     // While Nova lags behind a change, the polls ask for more reads than one Node is allowed.
     lab.cloud.freeze_address_cache(&a.id, true);
     let reads = lab.cloud.inject(Fault::Late(Duration::ZERO).on("servers.get").containing(&a.id));
-    lab.follows(&lab.cloud.renumber(&a.id)).await?;
+    lab.cloud.renumber(&a.id);
     reads.struck(8).await?;
 
     lab.cloud.update(&a.id, |server| server.interfaces[0].public_ip = None);
