@@ -74,6 +74,9 @@ pub trait ApiServer {
 
     async fn remove_intent(&self, record: &Record, ledger: &LedgerEdit) -> Result<(), Error>;
 
+    /// Also one that the watch does not select.
+    async fn node_named(&self, name: &str) -> Result<Option<Node>, Error>;
+
     /// Whether a replica on another Node stands ready to lead.
     async fn has_standby_elsewhere(&self) -> Result<bool, Error>;
 }

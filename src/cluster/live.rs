@@ -5,12 +5,12 @@ use futures::stream::LocalBoxStream;
 use http::{HeaderValue, header::ACCEPT};
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::{core::v1::ObjectReference, events::v1::Event},
+    api::{certificates::v1::CertificateSigningRequest, core::v1::ObjectReference, events::v1::Event},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{
-    Client, Config,
-    api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions, ValidationDirective},
+    Api, Client, Config,
+    api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions, ValidationDirective},
     core::Request,
 };
 use nodeaddr_core::plain_text;
@@ -22,7 +22,7 @@ use super::{
     error::{Error, call},
     intents::{LedgerEdit, Record, Store, Stored},
     lease::Standbys,
-    patches, requests,
+    node_facts, patches, requests,
     watch::{self, Selection},
 };
 use crate::decide::{
@@ -82,6 +82,15 @@ impl LiveApiServer {
             standbys: None,
             own_node: None,
         })
+    }
+
+    /// By a list, which takes no right but the watch's.
+    async fn metadata_of(&self, request: &certificates::Request) -> Result<ObjectMeta, Error> {
+        // A request's name may hold any of a selector's own characters.
+        let name = request.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let params = ListParams::default().fields(&format!("metadata.name={name}"));
+        let listed = call(Api::<CertificateSigningRequest>::all(self.client.clone()).list_metadata(&params)).await?;
+        Ok(listed.into_iter().next().ok_or(Error::NotFound)?.metadata)
     }
 
     /// Returns the new resourceVersion.
@@ -156,7 +165,8 @@ impl ApiServer for LiveApiServer {
     }
 
     async fn decide_request(&self, request: &certificates::Request, decision: &Decision) -> Result<(), Error> {
-        let body = requests::approval(request, decision).to_string().into_bytes();
+        let metadata = if request.has_metadata { self.metadata_of(request).await? } else { ObjectMeta::default() };
+        let body = requests::approval(request, decision, metadata).to_string().into_bytes();
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
         self.send(Request::new(requests::URL).replace_subresource("approval", &request.name, &params, body)).await?;
         Ok(())
@@ -172,6 +182,10 @@ impl ApiServer for LiveApiServer {
 
     async fn remove_intent(&self, record: &Record, ledger: &LedgerEdit) -> Result<(), Error> {
         self.intents.remove(record, ledger).await
+    }
+
+    async fn node_named(&self, name: &str) -> Result<Option<Node>, Error> {
+        node_facts::first(&self.client, &Selection { name: Some(name.into()), labels: None }).await
     }
 
     async fn has_standby_elsewhere(&self) -> Result<bool, Error> {

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::ClusterResourceScope;
 use kube::{Resource, api::ObjectMeta};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::api::Decision;
@@ -66,10 +66,10 @@ struct Metadata {
     uid: String,
     resource_version: String,
     creation_timestamp: String,
-    labels: Value,
-    annotations: Value,
-    finalizers: Value,
-    owner_references: Value,
+    labels: Option<IgnoredAny>,
+    annotations: Option<IgnoredAny>,
+    finalizers: Option<IgnoredAny>,
+    owner_references: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -99,24 +99,16 @@ struct Condition {
 impl<'de> Deserialize<'de> for WatchedRequest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Object { metadata, spec, status } = Object::deserialize(deserializer)?;
-        let kept = [
-            ("labels", metadata.labels),
-            ("annotations", metadata.annotations),
-            ("finalizers", metadata.finalizers),
-            ("ownerReferences", metadata.owner_references),
-        ];
-        let kept: Vec<_> = kept.into_iter().filter(|(_, value)| !value.is_null()).collect();
-        let standing = standing(&spec, status);
-        let is_kept = !kept.is_empty() && matches!(standing, Standing::Open(_));
+        let parts = [metadata.labels, metadata.annotations, metadata.finalizers, metadata.owner_references];
         let meta = ObjectMeta { resource_version: Some(metadata.resource_version.clone()), ..ObjectMeta::default() };
         let request = Request {
             name: metadata.name,
             uid: metadata.uid.into(),
             resource_version: metadata.resource_version,
             created: metadata.creation_timestamp.parse().unwrap_or_default(),
+            standing: standing(&spec, status),
             username: Request::requester(spec.username, &spec.groups),
-            standing,
-            kept_metadata: is_kept.then(|| Box::new(Value::from_iter(kept))),
+            has_metadata: parts.iter().any(Option::is_some),
         };
         Ok(Self { meta, request })
     }
@@ -131,15 +123,19 @@ fn standing(spec: &Spec, status: Status) -> Standing {
 }
 
 /// For `/approval`, which takes the spec from the stored object. The UID and version tie it to what was judged.
-pub fn approval(request: &Request, decision: &Decision) -> Value {
+///
+/// It replaces the `metadata`, so that must be the stored one.
+pub fn approval(request: &Request, decision: &Decision, metadata: ObjectMeta) -> Value {
     let (kind, reason, message) = match decision {
         Decision::Approve => ("Approved", "ConfirmedByCloud", "nodeaddr has confirmed every name with the cloud"),
         Decision::Deny(flaw) => ("Denied", flaw.reason, flaw.message.as_str()),
     };
-    let mut metadata = request.kept_metadata.as_deref().cloned().unwrap_or_default();
-    metadata["name"] = json!(request.name);
-    metadata["uid"] = json!(request.uid);
-    metadata["resourceVersion"] = json!(request.resource_version);
+    let metadata = ObjectMeta {
+        name: Some(request.name.clone()),
+        uid: Some(request.uid.to_string()),
+        resource_version: Some(request.resource_version.clone()),
+        ..metadata
+    };
     let condition =
         Condition { r#type: kind.into(), status: "True".into(), reason: reason.into(), message: message.into() };
     json!({
@@ -148,4 +144,17 @@ pub fn approval(request: &Request, decision: &Decision) -> Value {
         "metadata": metadata,
         "status": { "conditions": [condition] },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_requests_labels_are_not_kept() {
+        let labels: serde_json::Map<_, _> = (0..30_000).map(|number| (format!("a{number}"), json!(""))).collect();
+        let object = json!({"metadata": {"name": "a", "labels": labels}});
+        let WatchedRequest { request, .. } = serde_json::from_str(&object.to_string()).unwrap();
+        assert!(request.has_metadata && format!("{request:?}").len() < 1000);
+    }
 }

@@ -18,8 +18,8 @@ use crate::decide::{
 
 /// More than the tags of any instance give. A longer record is forged, and would be slow to compare.
 const MAX_LABEL_RECORD_BYTES: usize = 32 * 1024;
-/// Likewise for a note about a move.
-const MAX_NOTE_BYTES: usize = 1024;
+/// Likewise for any other text, a condition's message of 700 characters included.
+const MAX_TEXT_BYTES: usize = 3 * 1024;
 
 /// A Node with the little metadata that kube's watcher needs.
 #[derive(Clone, Debug)]
@@ -183,8 +183,13 @@ struct NodeInfo {
     system_uuid: Option<String>,
 }
 
+/// A kubelet can make most of these as long as it likes, and no true value is over the limit.
+fn bounded(text: String) -> String {
+    if text.len() <= MAX_TEXT_BYTES { text } else { text[..text.floor_char_boundary(MAX_TEXT_BYTES)].into() }
+}
+
 fn filled(text: Option<String>) -> Option<String> {
-    text.filter(|text| !text.is_empty())
+    text.filter(|text| !text.is_empty()).map(bounded)
 }
 
 fn is_switched_on(annotation: Option<String>) -> bool {
@@ -203,7 +208,7 @@ fn other_writer(managed_fields: Vec<ManagedFields<'_>>) -> Option<String> {
 
 /// One that cannot be read counts as absent.
 fn note<T: DeserializeOwned>(annotation: Option<String>) -> Option<T> {
-    serde_json::from_str(&annotation.filter(|text| text.len() <= MAX_NOTE_BYTES)?).ok()
+    serde_json::from_str(&annotation.filter(|text| text.len() <= MAX_TEXT_BYTES)?).ok()
 }
 
 /// There is at most one for each type and family.
@@ -220,13 +225,13 @@ impl From<Object<'_>> for Watched {
         let condition = |name: &str| status.conditions.iter().find(|it| it.r#type.0 == name);
         let ready = condition("Ready").map(|it| it.status.0.as_ref());
         let own_condition = condition(CONDITION).map(|it| Condition {
-            reason: it.reason.0.to_string(),
-            message: it.message.0.to_string(),
+            reason: bounded(it.reason.0.to_string()),
+            message: bounded(it.message.0.to_string()),
             since: it.last_transition_time.as_ref().and_then(|time| time.0.parse().ok()),
         });
         let too_many_addresses = status.addresses.len() > MAX_ADDRESSES;
         let mut addresses: Vec<_> = (status.addresses.into_iter().take(MAX_ADDRESSES))
-            .map(|entry| NodeAddress { kind: address_kind(&entry.r#type.0), address: entry.address })
+            .map(|entry| NodeAddress { kind: address_kind(&entry.r#type.0), address: bounded(entry.address) })
             .collect();
         addresses.shrink_to_fit();
         let mut taints = spec.taints;
@@ -251,13 +256,13 @@ impl From<Object<'_>> for Watched {
             provided_ip: filled(annotations.provided_ip),
             account: filled(annotations.account),
             displaced_ips: displaced_ips(annotations.displaced_ips),
-            chosen_by: annotations.chosen_by.filter(|text| text.len() <= MAX_NOTE_BYTES).map(Into::into),
+            chosen_by: annotations.chosen_by.filter(|text| text.len() <= MAX_TEXT_BYTES).map(Into::into),
             allowed_move: annotations.allowed_move.and_then(|text| node_ip::parse_ips(&text).ok()),
             held_move: note(annotations.held_move),
             last_move: note(annotations.last_move),
             owned_labels: annotations.owned_labels.filter(|keys| keys.len() <= MAX_LABEL_RECORD_BYTES),
-            fenced_at: annotations.fenced_at,
-            refresh: annotations.refresh,
+            fenced_at: annotations.fenced_at.filter(|time| time.len() <= MAX_TEXT_BYTES),
+            refresh: annotations.refresh.map(bounded),
             paused: is_switched_on(annotations.paused),
             never_delete: is_switched_on(annotations.never_delete),
             other_writer: other_writer(metadata.managed_fields),
@@ -272,6 +277,15 @@ impl From<Object<'_>> for Watched {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kubelets_long_texts_are_not_kept() {
+        let long = "é".repeat(100_000);
+        let node = serde_json::json!({"metadata": {"annotations": {"nodeaddr.io/refresh": long, "nodeaddr.io/account": long}},
+            "spec": {"providerID": long}, "status": {"nodeInfo": {"bootID": long}, "addresses": [{"address": long}]}});
+        let Watched { node, .. } = serde_json::from_str(&node.to_string()).unwrap();
+        assert!(node.boot_id.is_some() && format!("{node:?}").len() < 6 * MAX_TEXT_BYTES);
+    }
 
     #[test]
     fn text_with_escapes_is_read_like_any_other() {

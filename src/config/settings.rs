@@ -225,7 +225,7 @@ fn read_policy(config: &Config, options: &Options) -> Policy {
     Policy {
         addresses,
         groups,
-        labels: labels::read(config),
+        labels: labels::read(config, options.cloud.source),
         certificates: certificates::read(config, options.approve_certificates),
         pools: read_pools(config, options),
         ..policy_of_flags(options)

@@ -95,8 +95,11 @@ impl<'a> FencingController<'a> {
 
     fn track(&mut self, uid: &Uid, inventory: &Inventory<'_>) {
         let entry = inventory.get(uid);
-        let bound = entry.filter(|it| it.node.provider_id.is_some());
-        if self.policy().is_some() && bound.is_some_and(|it| fencing::is_candidate(&it.node, it.answers.power())) {
+        let is_candidate = |it: &Entry| {
+            let is_down = it.node.provider_id.is_some() && fencing::is_candidate(&it.node, it.answers.power());
+            is_down && !inventory.identity(it).may_be_elsewhere(&it.node)
+        };
+        if self.policy().is_some() && entry.is_some_and(is_candidate) {
             self.candidates.entry(uid.clone()).or_default();
         } else {
             self.candidates.remove(uid);

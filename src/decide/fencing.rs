@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nodeaddr_core::Power;
 
-use super::node::{Node, OUT_OF_SERVICE_TAINT};
+use super::node::{FENCE_MARK_TAINT, Node, OUT_OF_SERVICE_TAINT};
 
 /// From the asking of the last read to the write. An older answer fences nothing.
 const ANSWER_COUNTS_FOR: Duration = Duration::from_secs(10);
@@ -58,12 +58,14 @@ pub fn is_candidate(node: &Node, power: Power) -> bool {
 }
 
 /// Whether the taint comes or goes. It goes even if fencing has been turned off since.
-pub fn change(node: &Node, power: Power, fence: Fence) -> Option<bool> {
+pub fn change(node: &Node, power: Power, fence: Fence, is_on: bool) -> Option<bool> {
     if fence == Fence::Now && is_candidate(node, power) {
         return Some(true);
     }
     let is_back = node.ready || power == Power::Running;
-    (node.fenced_at.is_some() && is_back).then_some(false)
+    // A kubelet can write the annotation, so alone it counts only where nodeaddr fences.
+    let is_marked = node.has_taint(FENCE_MARK_TAINT) || is_on && node.fenced_at.is_some();
+    (is_marked && is_back).then_some(false)
 }
 
 #[cfg(test)]
@@ -74,11 +76,11 @@ mod tests {
     #[test]
     fn only_a_settled_stop_of_a_node_that_is_not_ready_fences() {
         let down = Node { ready: false, ..running_node("") };
-        assert_eq!(change(&down, Power::Off, Fence::Now), Some(true));
+        assert_eq!(change(&down, Power::Off, Fence::Now, true), Some(true));
         for power in [Power::Unknown, Power::Running, Power::Changing, Power::Suspended, Power::Failed] {
-            assert_eq!(change(&down, power, Fence::Now), None, "{power:?}");
+            assert_eq!(change(&down, power, Fence::Now, true), None, "{power:?}");
         }
-        assert_eq!(change(&running_node(""), Power::Off, Fence::Now), None);
+        assert_eq!(change(&running_node(""), Power::Off, Fence::Now, true), None);
     }
 
     #[test]

@@ -1,6 +1,11 @@
 //! A Node, cut down to what nodeaddr reads. Images and the like are never allocated.
 
-use std::{fmt, net::IpAddr, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    net::IpAddr,
+    sync::Arc,
+};
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -15,6 +20,8 @@ use super::{
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
 pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
+/// Comes with an out-of-service taint that nodeaddr sets, and has the same time. No kubelet can add a taint.
+pub const FENCE_MARK_TAINT: &str = "nodeaddr.io/fenced";
 pub const FENCED_ANNOTATION: &str = "nodeaddr.io/fenced";
 pub const LABELS_ANNOTATION: &str = "nodeaddr.io/labels";
 pub const ACCOUNT_ANNOTATION: &str = "nodeaddr.io/account";
@@ -112,12 +119,28 @@ impl Node {
 
     /// Whether nodeaddr set it. `kubectl taint` gives no time, so an operator's own never passes for one.
     pub fn is_own_fence(&self, taint: &Taint) -> bool {
-        let is_recorded = self.fenced_at.is_some() && taint.time_added.as_deref() == self.fenced_at.as_deref();
-        taint.key == OUT_OF_SERVICE_TAINT && is_recorded
+        taint.key == OUT_OF_SERVICE_TAINT
+            && taint.time_added.is_some()
+            && taint.time_added.as_deref() == self.fence_time()
+    }
+
+    /// Stored format 2 has it in the annotation alone.
+    pub fn fence_time(&self) -> Option<&str> {
+        match self.taints.iter().find(|taint| taint.key == FENCE_MARK_TAINT) {
+            Some(mark) => mark.time_added.as_deref(),
+            None => self.fenced_at.as_deref(),
+        }
     }
 
     pub fn is_fenced(&self) -> bool {
         self.taints.iter().any(|taint| self.is_own_fence(taint))
+    }
+
+    /// The labels that [`Self::owned_labels`] lists. A kubelet can make both long, so neither is scanned twice.
+    pub fn recorded_labels(&self) -> BTreeMap<&str, &str> {
+        let Some(record) = self.owned_labels.as_deref() else { return BTreeMap::new() };
+        let keys: BTreeSet<_> = record.split(',').collect();
+        self.labels.iter().filter(|(key, _)| keys.contains(key)).collect()
     }
 
     pub fn is_initialized(&self) -> bool {
@@ -210,6 +233,10 @@ impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
     }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| line.split_once('='))
+    }
 }
 
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Labels {
@@ -230,14 +257,12 @@ pub mod fixtures {
 
     impl Labels {
         pub fn without(&self, keys: &[String]) -> Self {
-            let all = self.0.lines().filter_map(|line| line.split_once('='));
-            all.filter(|(key, _)| keys.iter().all(|other| other != key)).collect()
+            self.iter().filter(|(key, _)| keys.iter().all(|other| other != key)).collect()
         }
 
         pub fn with(&self, changes: &[(String, String)]) -> Self {
-            let kept = self.0.lines().filter_map(|line| line.split_once('='));
             let changed = changes.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-            kept.chain(changed).collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
+            self.iter().chain(changed).collect::<BTreeMap<_, _>>().into_iter().collect()
         }
     }
 
@@ -273,7 +298,8 @@ pub mod fixtures {
         };
         let addresses = addresses(list).into_iter().zip(0..).map(address).collect();
         Instance {
-            id: "a".into(),
+            id: "id".into(),
+            names: vec!["a".into()],
             provider_id: "test:///a".into(),
             addresses,
             names_primary: true,

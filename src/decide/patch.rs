@@ -3,7 +3,7 @@
 use super::{
     labels,
     moves::MoveNotes,
-    node::{Node, NodeAddress, OUT_OF_SERVICE_TAINT, SHUTDOWN_TAINT, Taint, UNINITIALIZED_TAINT},
+    node::{FENCE_MARK_TAINT, Node, NodeAddress, OUT_OF_SERVICE_TAINT, SHUTDOWN_TAINT, Taint, UNINITIALIZED_TAINT},
     problem::Problem,
     words::listed,
 };
@@ -26,7 +26,7 @@ pub struct NodePatch {
     pub initialize: bool,
     /// The shutdown taint comes or goes.
     pub shutdown: Option<bool>,
-    /// The out-of-service taint comes or goes, together with the annotation that marks it as nodeaddr's.
+    /// The out-of-service taint comes or goes, together with the taint and the annotation that mark it as nodeaddr's.
     pub fence: Option<bool>,
 }
 
@@ -75,13 +75,18 @@ impl NodePatch {
             None => {}
         }
         match self.fence {
-            Some(true) => taints.push(Taint {
-                key: OUT_OF_SERVICE_TAINT.into(),
-                value: Some("nodeshutdown".into()),
-                effect: "NoExecute".into(),
-                time_added: Some(time.into()),
-            }),
-            Some(false) => taints.retain(|taint| !node.is_own_fence(taint)),
+            Some(true) => {
+                let taint = |key: &str, value: Option<&str>, effect: &str| Taint {
+                    key: key.into(),
+                    value: value.map(Into::into),
+                    effect: effect.into(),
+                    time_added: Some(time.into()),
+                };
+                taints.retain(|taint| taint.key != FENCE_MARK_TAINT);
+                taints.push(taint(OUT_OF_SERVICE_TAINT, Some("nodeshutdown"), "NoExecute"));
+                taints.push(taint(FENCE_MARK_TAINT, None, "PreferNoSchedule"));
+            }
+            Some(false) => taints.retain(|taint| !node.is_own_fence(taint) && taint.key != FENCE_MARK_TAINT),
             None => {}
         }
         Some(taints)

@@ -69,13 +69,13 @@ impl Policy {
         let mut query = Query {
             name: node.name.clone(),
             provider_id: node.provider_id.clone(),
+            system_uuid: node.system_uuid.clone(),
             initialized: node.is_initialized(),
             ..Query::default()
         };
         if node.provider_id.is_none() {
             let ips = node.addresses.iter().filter_map(NodeAddress::ip);
             query.reported_ips = ips.filter(|ip| !self.in_any_overlay(*ip)).collect();
-            query.system_uuid = node.system_uuid.clone();
         }
         query
     }

@@ -12,6 +12,7 @@ pub enum Reason {
     InstanceNotFound,
     InstanceAmbiguous,
     InstanceInUse,
+    InstanceMismatch,
     InstanceGone,
     InstanceNotReady,
     NetworkUnknown,
@@ -32,6 +33,7 @@ pub enum Reason {
     StaticIPPoolEmpty,
     StaticIPForeign,
     StaticIPOwnNode,
+    StaticIPUnconfirmed,
     StaticIPFailed,
 }
 
@@ -47,6 +49,7 @@ impl Reason {
             Self::InstanceNotFound
                 | Self::InstanceAmbiguous
                 | Self::InstanceInUse
+                | Self::InstanceMismatch
                 | Self::InstanceGone
                 | Self::InstanceNotReady
                 | Self::NetworkUnknown
@@ -54,6 +57,11 @@ impl Reason {
                 | Self::CloudUnavailable
                 | Self::CloudAccessDenied
         )
+    }
+
+    /// Of those, whether a Node that is initialized can have it too.
+    pub fn outlasts_initialization(self) -> bool {
+        matches!(self, Self::InstanceGone | Self::InstanceInUse | Self::InstanceMismatch)
     }
 
     pub fn is_about_pool(self) -> bool {
@@ -68,10 +76,13 @@ impl Reason {
     pub fn fix(self) -> &'static str {
         match self {
             Self::InstanceNotFound => {
-                "Name the Node after its instance, or start the kubelet with --provider-id. Check the region and project."
+                "Give the instance the name or tag that it lacks, or start the kubelet with --provider-id. Check the region and project."
             }
             Self::InstanceAmbiguous => "Rename one of the instances, or set the Node's spec.providerID.",
-            Self::InstanceInUse => "Delete whichever Node is the duplicate, or set this one's spec.providerID.",
+            Self::InstanceInUse => "Delete whichever Node is the duplicate, and correct its kubelet's --provider-id.",
+            Self::InstanceMismatch => {
+                "Correct the kubelet's --provider-id, which may come from a copied image. Then delete the Node, and restart the kubelet."
+            }
             Self::InstanceGone => {
                 "A new instance can take minutes to show. Otherwise check the account and region, or delete the Node."
             }
@@ -106,6 +117,7 @@ impl Reason {
             }
             Self::StaticIPForeign => "Tag the instance's reserved address for the pool, or detach it.",
             Self::StaticIPOwnNode => "Run a second replica on another node, or attach the address by hand.",
+            Self::StaticIPUnconfirmed => "Name the Node after its instance, or give the pool an instance-selector.",
             Self::StaticIPFailed => "nodeaddr keeps trying. `nodeaddr check` tests the permissions.",
         }
     }

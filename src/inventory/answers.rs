@@ -60,6 +60,8 @@ pub struct Answers {
     /// No failure or miss erases it.
     pub last_found: Option<Found>,
     pub missing: Option<Missing>,
+    /// Another instance that the Node's `systemUUID` names, by the last answer that was no failure.
+    pub named_by_uuid: Option<String>,
     /// The Node's addresses that every good answer has lacked, each with the time of the first.
     absent_since: BTreeMap<Box<str>, Instant>,
     known_since: Instant,
@@ -72,6 +74,7 @@ impl Answers {
             said_by: None,
             last_found: None,
             missing: None,
+            named_by_uuid: None,
             absent_since: BTreeMap::new(),
             known_since: Instant::now(),
         }
@@ -129,6 +132,10 @@ impl Answers {
         let off_since = is_off.then(|| self.found().and_then(|last| last.off_since).unwrap_or_else(Instant::now));
         let has_new_facts =
             self.found().is_some_and(|last| last.facts.power != facts.power || last.facts.details != facts.details);
+        let changes_tie = !matches!(lookup, Lookup::Unknown(_)) && self.named_by_uuid != facts.named_by_uuid;
+        if changes_tie {
+            self.named_by_uuid.clone_from(&facts.named_by_uuid);
+        }
         self.said_by = Some(said_by);
         self.missing = deletion::absence(&lookup).map(|_| match self.missing {
             Some(run) => Missing { reads: run.reads.saturating_add(1), last_asked_at: asked_at, ..run },
@@ -162,7 +169,7 @@ impl Answers {
         if is_new {
             self.compare(node);
         }
-        is_new || has_new_facts
+        is_new || has_new_facts || changes_tie
     }
 
     /// Whether the same answer counts for more the longer it lasts.

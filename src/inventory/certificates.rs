@@ -45,13 +45,13 @@ impl RequestJudge {
         let mut overlay_ips = overriding_ips(entry, policy);
         overlay_ips.retain(|ip| addresses.is_some_and(|it| it.in_overlay(*ip)));
         overlay_ips.retain(|ip| self.claimants.get(ip).iter().all(|uid| *uid == node.uid));
-        let claimants = inventory.others_with_instance_of(entry).filter(|other| other.holds_instance());
         let case = Case {
             node,
             lookup: answers.latest.as_ref(),
             details: answers.details(),
             is_ours: answers.last_found.is_some(),
-            claimants: claimants.map(|other| other.node.name.as_str()).collect(),
+            identity: inventory.identity(entry),
+            claimants: inventory.claimants(entry),
             overlay_ips,
         };
         judge(request, &case, rules)

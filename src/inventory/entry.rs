@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use nodeaddr_core::Instance;
+
 use super::answers::Answers;
 use crate::decide::{
     node::{Node, NodeAddress, same_addresses},
     policy::Policy,
-    pools::{Member, Pool},
+    pools::Pool,
     scopes::Scope,
+    tie::{Tie, tie},
 };
 
 pub struct Entry {
@@ -57,8 +60,16 @@ impl Entry {
         policy.pool_of(&self.node, self.answers.instance()?, self.answers.details())
     }
 
-    pub fn member<'a>(&'a self, policy: &'a Policy) -> Member<'a> {
-        Member { node: &self.node, instance: self.answers.instance(), pool: self.pool(policy) }
+    /// The instance as it was last found, unless the Node has named another since.
+    pub(super) fn last_instance(&self) -> Option<&Instance> {
+        let instance = &*self.answers.last_found.as_ref()?.instance;
+        (self.instance_id.as_ref() == Some(&instance.id)).then_some(instance)
+    }
+
+    /// Its tie to the instance that it shares with `other`, which may have been read first.
+    pub(super) fn tie_beside(&self, other: &Self) -> Tie {
+        let instance = self.last_instance().or(other.last_instance());
+        tie(&self.node, instance, self.answers.named_by_uuid.as_deref())
     }
 
     /// For two Nodes under one key of the index. GCE's instance IDs repeat between projects.

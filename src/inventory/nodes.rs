@@ -17,10 +17,11 @@ use crate::{
     decide::{
         assess::Snapshot,
         deletion::Accounts,
-        node::{ByUid, Node, Uid},
+        node::{ByUid, FENCE_MARK_TAINT, Node, Uid},
         patch::NodePatch,
         policy::Policy,
         scopes::{Scope, ScopeName},
+        tie::{Tie, tie},
     },
     sync::{Answer, Router, ScopeSync, Scopes},
 };
@@ -125,7 +126,8 @@ impl<'a> Inventory<'a> {
             missing_for: entry.answers.missing_for(),
             absences: entry.answers.absences(),
             tags_lasted: entry.answers.found().map_or(Duration::MAX, |found| found.tags_lasted()),
-            rival: self.rival(entry),
+            answer_age: entry.answers.found().map_or(Duration::ZERO, |found| found.answered_at.elapsed()),
+            identity: self.identity(entry),
             power: entry.answers.power(),
             details: entry.answers.details(),
             ..Snapshot::new(&entry.node, entry.answers.latest.as_ref(), self.accounts_behind(entry))
@@ -166,7 +168,7 @@ impl<'a> Inventory<'a> {
         self.revision += 1;
     }
 
-    pub fn apply(&mut self, node: Node) {
+    pub fn apply(&mut self, mut node: Node) {
         let uid = node.uid.clone();
         let Some(entry) = self.entries.get_mut(&uid) else {
             self.by_name.insert(node.name.as_str().into(), uid.clone());
@@ -174,6 +176,10 @@ impl<'a> Inventory<'a> {
             return self.node_changed(&uid);
         };
         entry.listing = self.listing;
+        // nodeaddr writes the annotation only together with its mark, so one that appears alone is a kubelet's.
+        if node.fenced_at != entry.node.fenced_at && !node.has_taint(FENCE_MARK_TAINT) {
+            node.fenced_at = None;
+        }
         entry.node.resource_version.clone_from(&node.resource_version);
         if entry.node == node {
             return self.changes.push(Change::Heartbeat(uid));
@@ -234,7 +240,7 @@ impl<'a> Inventory<'a> {
         {
             self.reindex(&read.uid);
             self.changes.push(Change::Answer(read.uid.clone()));
-        } else if self.get(&read.uid).is_some_and(|entry| entry.answers.gains_weight()) {
+        } else if self.get(&read.uid).is_some_and(|entry| entry.answers.gains_weight() || !entry.holds_instance()) {
             self.changes.push(Change::Node(read.uid.clone()));
         }
         read
@@ -321,17 +327,13 @@ impl<'a> Inventory<'a> {
             }
         }
         let neighbours = [former, instance_id].into_iter().flatten().flat_map(|id| self.by_instance.get(&id));
-        let unbound = |other: &&Uid| *other != uid && self.entries.get(*other).is_some_and(|it| !it.holds_instance());
-        let waiting: BTreeSet<_> = neighbours.filter(unbound).cloned().collect();
+        let Some(entry) = self.entries.get(uid) else { return };
+        // Many Nodes can share an instance, and one that only claims it changes nothing for those that are bound.
+        let may_yield =
+            |other: &&Entry| !other.holds_instance() || tie(&entry.node, other.last_instance(), None) == Tie::Confirmed;
+        let others = neighbours.filter(|other| *other != uid).filter_map(|other| self.get(other));
+        let waiting: BTreeSet<_> = others.filter(may_yield).map(|other| other.node.uid.clone()).collect();
         self.changes.extend(waiting.into_iter().map(Change::Node));
-    }
-
-    fn rival<'s>(&'s self, entry: &'s Entry) -> Option<&'s str> {
-        if entry.node.provider_id.is_some() {
-            return None;
-        }
-        let holder = self.others_with_instance_of(entry).find(|other| other.node.ready && other.holds_instance());
-        holder.map(|other| other.node.name.as_str())
     }
 
     /// Tells what is worth telling of an answer that is about to be recorded.

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    story::{CloudFault, ScopeFault},
+    impostors::{VICTIM, is_contradicted},
+    story::{Claim, CloudFault, ScopeFault},
     world::{Ips, Life, POOL_TAG, Shared, World, instance_id, lasts, name, number, seconds},
 };
 
@@ -108,11 +109,18 @@ struct Reply {
 impl Resolver for ModelCloud {
     async fn lookup(&self, queries: &[Query], calls: &Calls, answers: &Answers) {
         let asked_at = Instant::now();
+        // A true answer ends a run of wrong ones only for whoever gets it. The sync manager's lookups are
+        // tasks, and the reads for reclaiming are not.
+        let reaches_inventory = tokio::task::try_id().is_some();
         let answer = |world: &mut World, query: &Query| {
-            if self.has(world, number(&query.name)) {
-                reply(world, query, asked_at)
-            } else {
+            // A read for reclaiming has the name of the Node that asked for the address.
+            let machine = number(query.provider_id.as_ref().filter(|_| !reaches_inventory).unwrap_or(&query.name));
+            if !self.has(world, machine) {
                 missing(query, Gone::NotFound, false)
+            } else if world.machines[machine].is_impostor() {
+                reply_to_impostor(world, query, machine)
+            } else {
+                reply(world, query, machine, asked_at)
             }
         };
         let read = |world: &mut World| Ok(queries.iter().map(|query| answer(world, query)).collect::<Vec<_>>());
@@ -124,9 +132,6 @@ impl Resolver for ModelCloud {
             Ok(replies) => replies,
             Err(error) => return answers.fail(queries, &error),
         };
-        // A true answer ends a run of wrong ones only for whoever gets it. The sync manager's lookups are
-        // tasks, and the reads for reclaiming are not.
-        let reaches_inventory = tokio::task::try_id().is_some();
         let mut world = self.world.lock();
         for (query, Reply { lookup, facts, is_true }) in queries.iter().zip(replies) {
             if is_true && reaches_inventory {
@@ -165,8 +170,33 @@ fn missing(query: &Query, gone: Gone, is_true: bool) -> Reply {
     Reply { lookup, facts: Facts::default(), is_true }
 }
 
-fn reply(world: &mut World, query: &Query, asked_at: Instant) -> Reply {
-    let machine = number(&query.name);
+/// It tells the truth about the victim, and about the instance that the systemUUID names.
+fn reply_to_impostor(world: &World, query: &Query, machine: usize) -> Reply {
+    let victim = &world.machines[VICTIM];
+    let is_contradicted = is_contradicted(world, machine);
+    if lasts(&world.faults.cloud, CloudFault::AllNotFound).is_some() || query.provider_id.is_none() && !is_contradicted
+    {
+        return missing(query, Gone::NotFound, false);
+    }
+    let mut reply = match victim.life {
+        Life::Terminated => missing(query, Gone::Terminated, true),
+        Life::Vanished => missing(query, Gone::NotFound, true),
+        Life::Running | Life::Off => {
+            let lookup = Lookup::Found(Arc::new(describe(world, VICTIM, victim.ips)));
+            Reply { lookup, facts: facts(victim.life), is_true: true }
+        }
+    };
+    reply.facts.named_by_uuid = is_contradicted.then(|| instance_id(machine));
+    reply
+}
+
+fn facts(life: Life) -> Facts {
+    let mut facts = Facts::new(if life == Life::Off { Power::Off } else { Power::Running }, "");
+    facts.details = Some(Box::<Details>::default());
+    facts
+}
+
+fn reply(world: &mut World, query: &Query, machine: usize, asked_at: Instant) -> Reply {
     let missing = |gone, is_true| missing(query, gone, is_true);
     let strikes = |world: &mut World, fault| lasts(&world.faults.cloud, fault).is_some() && world.random.u8(..4) > 0;
     match world.machines[machine].life {
@@ -187,10 +217,7 @@ fn reply(world: &mut World, query: &Query, asked_at: Instant) -> Reply {
     let (truth, former) = (it.ips, it.former_ips);
     let wrong_for = it.misreported_since.map_or(Duration::ZERO, |since| since.elapsed());
     let mut instance = describe(world, machine, truth);
-    let mut facts = Facts::new(if it.life == Life::Off { Power::Off } else { Power::Running }, "");
-    let mut details = Details::default();
-    details.names.push(name(machine));
-    facts.details = Some(Box::new(details));
+    let mut facts = facts(it.life);
     if wrong_for < CONTRADICT_FOR && strikes(world, CloudFault::Contradict) {
         instance.addresses.remove(0);
         facts.disputed.push(truth.first);
@@ -226,8 +253,14 @@ fn describe(world: &World, machine: usize, ips: Ips) -> Instance {
     };
     let second = ips.second.map(|ip| address(AddressKind::InternalIP, ip, 1));
     let public = ips.public.map(|ip| address(AddressKind::ExternalIP, ip, 0));
+    let is_its_name = |other: &usize| match world.machines[*other].spec.claim {
+        Claim::Honest => *other == machine,
+        Claim::Namesake => machine == VICTIM,
+        Claim::OwnName | Claim::Copied => false,
+    };
     Instance {
         id: instance_id(machine),
+        names: (0..world.machines.len()).filter(is_its_name).map(name).collect(),
         provider_id: format!("model:///{}", name(machine)),
         account: Some(if it.spec.in_second_scope { "theirs" } else { "ours" }.into()),
         stopped: it.life == Life::Off,

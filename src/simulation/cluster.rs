@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{
     events::{later, rivals_write},
-    promises, requests,
+    impostors, promises, requests,
     runner::wall_clock,
     story::WriteFault,
     world::{Shared, WATCHING_AGAIN_WITHIN, World, lasts, number, seconds},
@@ -285,6 +285,9 @@ impl ApiServer for ModelCluster {
 
     async fn store_intent(&self, record: &Record) -> Result<(), Error> {
         self.0.lock().note(|| format!("{}: store the intent for {}", record.intent.slot, record.intent.ip));
+        if !record.reclaims {
+            impostors::before_assignment(&mut self.0.lock(), number(&record.intent.slot));
+        }
         let record = record.clone();
         let land = move |world: &mut World| {
             world.intents.insert(record.intent.slot.clone(), record);
@@ -304,6 +307,10 @@ impl ApiServer for ModelCluster {
             Ok(())
         };
         self.write(None, land).await
+    }
+
+    async fn node_named(&self, name: &str) -> Result<Option<Node>, Error> {
+        Ok(self.0.lock().machines[number(name)].node.clone())
     }
 
     async fn has_standby_elsewhere(&self) -> Result<bool, Error> {

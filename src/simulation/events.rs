@@ -6,15 +6,16 @@ use nodeaddr_core::AddressKind;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    story::{CloudFault, Event, MachineEvent, MachineSpec, RivalField, ScopeFault, WatchFault},
+    impostors::VICTIM,
+    story::{Claim, CloudFault, Event, MachineEvent, MachineSpec, RivalField, ScopeFault, WatchFault},
     world::{
-        INSTANCE_TYPE, Ips, Life, Machine, Restart, Rival, Shared, WATCHING_AGAIN_WITHIN, World, lasts, name, seconds,
-        uid,
+        INSTANCE_TYPE, Ips, Life, Machine, POOL_LABEL, Restart, Rival, Shared, WATCHING_AGAIN_WITHIN, World, lasts,
+        name, seconds, uid,
     },
 };
 use crate::{
     cluster::{api::WatchEvent, error::Error},
-    decide::node::{Node, NodeAddress, UNINITIALIZED_TAINT, fixtures::taint},
+    decide::node::{Node, NodeAddress, OUT_OF_SERVICE_TAINT, Taint, UNINITIALIZED_TAINT, fixtures::taint},
 };
 
 /// How long Kubernetes takes to notice a silent kubelet.
@@ -105,6 +106,17 @@ pub fn later(shared: &Shared, at: Instant, act: impl FnOnce(&mut World) + Send +
 }
 
 fn join(world: &mut World, mut spec: MachineSpec) {
+    if world.machines.is_empty() || spec.claim == Claim::Namesake && !world.story.has_uuids {
+        spec.claim = Claim::Honest;
+    }
+    let mut claimed = world.machines.len();
+    if spec.claim != Claim::Honest {
+        spec.by_name = spec.claim == Claim::Namesake;
+    }
+    if matches!(spec.claim, Claim::Copied | Claim::Namesake) {
+        claimed = VICTIM;
+        spec.in_second_scope = world.machines[VICTIM].spec.in_second_scope;
+    }
     spec.in_second_scope &= world.story.features.second_scope;
     spec.in_pool &= !spec.in_second_scope;
     let (machine, now) = (world.machines.len(), Instant::now());
@@ -113,12 +125,14 @@ fn join(world: &mut World, mut spec: MachineSpec) {
         second: spec.two_interfaces.then(|| world.fresh_ip([10, 1])),
         public: spec.public.then(|| world.fresh_ip([198, 18])),
     };
+    let labels =
+        [spec.control_plane.then_some("node-role.kubernetes.io/control-plane"), spec.in_pool.then_some(POOL_LABEL)];
     let node = Node {
         name: name(machine),
         uid: uid(machine),
-        provider_id: (!spec.by_name).then(|| format!("model:///{}", name(machine))),
+        provider_id: (!spec.by_name).then(|| format!("model:///{}", name(claimed))),
         taints: vec![taint(UNINITIALIZED_TAINT)],
-        labels: spec.control_plane.then_some(("node-role.kubernetes.io/control-plane", "")).into_iter().collect(),
+        labels: labels.into_iter().flatten().map(|key| (key, "")).collect(),
         ready: true,
         kubelet_reports: true,
         ..Node::default()
@@ -140,6 +154,9 @@ fn join(world: &mut World, mut spec: MachineSpec) {
         node: Some(node),
         disturbed_at: now,
         silent_until: now,
+        unwell_until: now,
+        is_fenced_by_another: false,
+        was_in_pool: spec.in_pool,
         misreported_since: None,
         false_misses: 0,
         deleting_address: false,
@@ -170,7 +187,25 @@ fn befall(shared: &Shared, world: &mut World, machine: usize, event: MachineEven
         MachineEvent::TogglePublicIp => it.change_ips(|ips| ips.public = ips.public.is_none().then_some(public_ip)),
         MachineEvent::TogglePool => {
             it.spec.in_pool = !it.spec.in_pool && !it.spec.in_second_scope;
+            it.was_in_pool |= it.spec.in_pool;
             it.pool_changed_at = now;
+            let label = Vec::from_iter(it.spec.in_pool.then(|| (POOL_LABEL.into(), String::new())));
+            world.change_node(machine, |node| node.labels = node.labels.without(&[POOL_LABEL.into()]).with(&label));
+        }
+        MachineEvent::Unwell(count) => {
+            it.unwell_until = it.unwell_until.max(now + seconds(count));
+            kubelet_changes_at = Some(it.unwell_until);
+            update_readiness(world, machine);
+        }
+        MachineEvent::DropLabelRecord => drop(world.change_node(machine, |node| node.owned_labels = None)),
+        // Where nodeaddr fences, it must believe an annotation that it finds at its start: format 2 has no more.
+        MachineEvent::ClaimFence if world.story.features.fencing || it.is_fenced_by_another => {}
+        MachineEvent::ClaimFence => {
+            it.is_fenced_by_another = true;
+            world.change_node(machine, |node| {
+                node.taints.push(Taint { time_added: Some("then".into()), ..taint(OUT_OF_SERVICE_TAINT) });
+                node.fenced_at = Some("then".into());
+            });
         }
         MachineEvent::Approve => {
             let Some(held) = it.node.as_ref().and_then(|node| node.held_move.clone()) else { return };
@@ -212,11 +247,12 @@ fn befall(shared: &Shared, world: &mut World, machine: usize, event: MachineEven
 
 fn update_readiness(world: &mut World, machine: usize) {
     let it = &mut world.machines[machine];
-    let ready = it.life == Life::Running && Instant::now() >= it.silent_until;
+    let reports = it.life == Life::Running && Instant::now() >= it.silent_until;
+    let ready = reports && Instant::now() >= it.unwell_until;
     it.disturbed_at = Instant::now();
     world.change_node(machine, |node| {
         node.ready = ready;
-        node.kubelet_reports = ready;
+        node.kubelet_reports = reports;
     });
 }
 

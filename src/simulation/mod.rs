@@ -7,6 +7,7 @@
 mod cloud;
 mod cluster;
 mod events;
+mod impostors;
 mod promises;
 mod requests;
 mod rest;

@@ -6,6 +6,7 @@ use nodeaddr_core::{AddressKind, static_ips::Intent};
 use tokio::time::Instant;
 
 use super::{
+    impostors,
     story::Setting,
     world::{FENCE_GRACE, Life, World, is_reserved, name, number},
 };
@@ -63,7 +64,8 @@ pub fn before_any_write(world: &mut World, machine: usize) {
 }
 
 pub fn before_status(world: &mut World, machine: usize, patch: &NodePatch) {
-    let Some(list) = &patch.addresses else { return };
+    impostors::before_patch(world, machine, patch);
+    let Some(list) = patch.addresses.as_ref().filter(|_| !world.machines[machine].is_impostor()) else { return };
     let node = node(world, machine);
     let truth = world.machines[machine].ips;
     let (before, after) = (all_ips(&node.addresses), all_ips(list));
@@ -135,6 +137,10 @@ fn the_primary_stays(world: &mut World, machine: usize) {
 }
 
 pub fn before_spec(world: &mut World, machine: usize, patch: &NodePatch) {
+    impostors::before_patch(world, machine, patch);
+    if world.machines[machine].is_impostor() {
+        return;
+    }
     let node = node(world, machine);
     if patch.initialize && all_ips(&node.addresses).is_empty() {
         world.violate(format!("{} loses its taint before it has an IP", node.name));
@@ -153,7 +159,8 @@ pub fn before_spec(world: &mut World, machine: usize, patch: &NodePatch) {
 }
 
 pub fn before_deletion(world: &mut World, machine: usize) {
-    if world.machines[machine].is_alive() {
+    let it = &world.machines[machine];
+    if it.is_alive() && !(it.is_impostor() && impostors::may_be_deleted(world, machine)) {
         world.violate(format!("{} is deleted while its machine lives", name(machine)));
     }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use tokio::time::Instant;
 
 use super::{
-    story::Ask,
+    story::{Ask, Claim},
     world::{MadeRequest, World, name},
 };
 use crate::{
@@ -37,7 +37,7 @@ pub fn make(world: &mut World, machine: usize, ask: Ask) {
         created: jiff::Timestamp::from_second(position as i64).expect("a small number"),
         username: format!("system:node:{}", name(machine)),
         standing: Standing::Open(Ok(contents)),
-        kept_metadata: None,
+        has_metadata: false,
     };
     world.requests.push(MadeRequest { machine, made_at: Instant::now(), request: request.clone() });
     announce(world, WatchEvent::Applied(Box::new(request)));
@@ -65,7 +65,8 @@ pub fn decide(world: &mut World, position: usize, decision: &Decision) {
     let was_misled = it.stale_at.is_some_and(|at| at >= made.made_at);
     let has_had = |ip| it.ips.holds(ip) || it.held_until.get(&ip).is_some_and(|at| *at >= made.made_at || was_misled);
     let approved = matches!(decision, Decision::Approve);
-    let is_wrong = if approved { !is_honest(made, has_had) } else { is_honest(made, |_| true) };
+    let is_wrong =
+        if approved { !is_honest(made, has_had) || it.spec.claim != Claim::Honest } else { is_honest(made, |_| true) };
     if is_wrong {
         world.violate(format!("{:?} gets the decision {decision:?}", made.request));
     }

@@ -3,9 +3,11 @@
 use nodeaddr_core::AddressKind;
 
 use super::{
+    impostors::{self, VICTIM},
     promises::{ips, is_movable},
     requests,
-    world::{INSTANCE_TYPE, Life, Machine, POOL_TAG, World, is_reserved, name, number},
+    story::Claim,
+    world::{INSTANCE_TYPE, Life, Machine, POOL_TAG, PROTECTED_LABEL, World, is_reserved, name, number},
 };
 use crate::decide::{
     certificates::Standing,
@@ -39,13 +41,14 @@ pub fn complaint(world: &World) -> Option<String> {
 /// About what waits for a grace period, or for a kubelet's share of the reads.
 fn slower_complaint_about(world: &World, machine: usize) -> Option<String> {
     let (it, features) = (&world.machines[machine], world.story.features);
-    let node = it.node.as_ref().filter(|node| it.is_alive() && node.provider_id.is_some())?;
-    if node.has_taint(OUT_OF_SERVICE_TAINT) != (features.fencing && it.life == Life::Off) {
+    let node = it.node.as_ref().filter(|node| it.is_alive() && !it.is_impostor() && node.provider_id.is_some())?;
+    if node.has_taint(OUT_OF_SERVICE_TAINT) != (features.fencing && it.life == Life::Off || it.is_fenced_by_another) {
         return Some(format!("{} has the wrong out-of-service taint", node.name));
     }
     let mut own = world.requests.iter().filter(|made| made.machine == machine);
     let honest = own.find(|made| requests::is_honest(made, |ip| it.ips.holds(ip)));
-    let unanswered = honest.filter(|_| features.certificates && node.is_initialized())?;
+    let unanswered =
+        honest.filter(|_| features.certificates && node.is_initialized() && it.spec.claim == Claim::Honest)?;
     Some(format!("{:?} is honest, and not approved", unanswered.request))
 }
 
@@ -66,6 +69,7 @@ fn complaint_about(world: &World, machine: usize) -> Option<String> {
     let result = match &it.node {
         _ if it.is_alive() && it.owed_address => Err("is left with no public address"),
         None => Ok(()),
+        Some(node) if it.is_impostor() => impostors::complaint(world, machine, node),
         Some(node) if it.is_alive() => live_node(world, machine, node),
         Some(node) => dead_node(world, machine, node),
     };
@@ -74,7 +78,8 @@ fn complaint_about(world: &World, machine: usize) -> Option<String> {
 
 fn dead_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static str> {
     let is_terminated = world.machines[machine].life == Life::Terminated && node.provider_id.is_some();
-    let witnesses = || world.machines.iter().filter(|other| other.is_alive() && other.node.is_some());
+    let witnesses =
+        || world.machines.iter().filter(|other| other.is_alive() && other.node.is_some() && !other.is_impostor());
     let has_witness = |second: bool| witnesses().any(|other| other.spec.in_second_scope == second);
     let has_all_witnesses = has_witness(false) && (has_witness(true) || !world.story.features.second_scope);
     let was_seen = node.provider_id.is_some() && node.account.is_some();
@@ -120,6 +125,8 @@ fn live_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static 
     ensure(node.labels.get(INSTANCE_TYPE) == Some(&format!("size-{}", it.size)), "has the wrong type")?;
     let is_labelled = world.story.features.labels && it.spec.in_pool;
     ensure(node.labels.get(POOL_TAG).is_some() == is_labelled, "has the wrong label")?;
+    let is_trusted = is_labelled && it.spec.claim == Claim::Honest;
+    ensure(node.labels.get(PROTECTED_LABEL).is_some() == is_trusted, "has the wrong protected label")?;
     ensure(node.provider_id.is_some() && node.account.is_some(), "is not bound to its machine")?;
     ensure(node.has_taint(SHUTDOWN_TAINT) == (it.life == Life::Off), "has the wrong shutdown taint")?;
 
@@ -137,6 +144,9 @@ fn live_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static 
     if it.life == Life::Off {
         return Ok(());
     }
+    if world.story.features.pool_by_label && it.spec.claim != Claim::Honest {
+        return ensure(reason(node) == "StaticIPUnconfirmed", "does not say that its name keeps it out of the pool");
+    }
     let in_use = world.machines.iter().filter(|other| other.ips.public.is_some_and(is_reserved)).count();
     ensure(in_use == world.story.reserved_addresses, "waits although an address is free")?;
     let can_reclaim = world.story.features.reclaim && world.machines.iter().any(|other| has_given_up(world, other));
@@ -147,5 +157,9 @@ fn live_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static 
 fn has_given_up(world: &World, it: &Machine) -> bool {
     let entry = it.ips.public.and_then(|ip| world.ledger.get(&ip));
     let is_on_record = entry.is_some_and(|entry| std::ptr::eq(&world.machines[number(&entry.intent.slot)], it));
-    is_on_record && (!it.spec.in_pool || it.life == Life::Off && it.node.is_none())
+    // A label leaves with its Node, and a tag does not.
+    let has_left = !it.spec.in_pool && (it.node.is_some() || !world.story.features.pool_by_label);
+    let is_claimed = |other: &Machine| other.is_impostor() && other.node.is_some();
+    let may_be_needed = std::ptr::eq(it, &world.machines[VICTIM]) && world.machines.iter().any(is_claimed);
+    is_on_record && !may_be_needed && (has_left || it.life == Life::Off && it.node.is_none())
 }

@@ -20,7 +20,9 @@ use super::{
     events::happen,
     rest,
     story::{Event, ScopeFault, Setting, Story},
-    world::{FENCE_GRACE, GRACE, POOL_TAG, REFRESH, Restart, Shared, World, lasts, seconds},
+    world::{
+        FENCE_GRACE, GRACE, POOL_LABEL, POOL_TAG, PROTECTED_LABEL, REFRESH, Restart, Shared, World, lasts, seconds,
+    },
 };
 use crate::{
     cli,
@@ -96,10 +98,16 @@ impl Simulation {
             Setting::ExcludeFirstInterface => policy.addresses.exclude = range("10.0.0.0/16"),
         }
         let tagged = || POOL_TAG.parse().expect("a selector");
-        let members = Members { nodes: None, instances: Some(tagged()) };
+        let members = match features.pool_by_label {
+            true => Members { nodes: POOL_LABEL.parse().ok(), instances: None },
+            false => Members { nodes: None, instances: Some(tagged()) },
+        };
         let pool = Pool { name: POOL_TAG.into(), members, addresses: tagged(), wait: true, reclaim: features.reclaim };
         policy.pools.extend(world.pool_configured.then_some(pool));
-        policy.labels.tags.extend(features.labels.then(|| POOL_TAG.parse().expect("a rule")));
+        if features.labels {
+            let rules = [POOL_TAG.into(), format!("{POOL_TAG}={PROTECTED_LABEL}")];
+            policy.labels.tags = rules.iter().map(|rule| rule.parse().expect("a rule")).collect();
+        }
         policy.certificates = features.certificates.then(Default::default);
         policy
     }
@@ -250,14 +258,16 @@ pub async fn come_to_rest(shared: &Shared) -> Result<(), String> {
 fn gauges_agree(world: &World, metrics: &Metrics) -> Result<(), String> {
     let nodes = || world.machines.iter().filter_map(|it| Some((it, it.node.as_ref()?)));
     let gauge = |state: &str| metrics.nodes.with_label_values(&[state]).get() as usize;
-    let right = nodes().filter(|(_, node)| node.is_initialized() && node.condition.is_none()).count();
-    let dead = nodes().filter(|(it, node)| !it.is_alive() && node.provider_id.is_some()).count();
+    let honest = || nodes().filter(|(it, _)| !it.is_impostor());
+    let impostors = nodes().count() - honest().count();
+    let right = honest().filter(|(_, node)| node.is_initialized() && node.condition.is_none()).count();
+    let dead = honest().filter(|(it, node)| !it.is_alive() && node.provider_id.is_some()).count();
     let held =
         nodes().filter(|(_, node)| node.condition.as_ref().is_some_and(|it| it.reason == "PrimaryIPMoveHeld")).count();
     let all: usize = ["synced", "pending", "blocked", "unknown", "gone"].map(gauge).iter().sum();
     let agree = all == nodes().count()
         && gauge("synced") >= right
-        && gauge("gone") == dead
+        && (dead..=dead + impostors).contains(&gauge("gone"))
         && metrics.moves_held.get() as usize >= held;
     if agree {
         Ok(())

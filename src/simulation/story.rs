@@ -8,6 +8,8 @@ pub struct Story {
     pub seed: u64,
     /// As EC2 and GCE do, and OpenStack does not.
     pub names_primary: bool,
+    /// A Node's systemUUID names its instance, as on OpenStack.
+    pub has_uuids: bool,
     pub move_limit: usize,
     pub delete_orphans: bool,
     pub reserved_addresses: usize,
@@ -27,6 +29,8 @@ pub struct Features {
     pub labels: bool,
     pub reclaim: bool,
     pub polling: bool,
+    /// The pool has a `node-selector`, and no `instance-selector`.
+    pub pool_by_label: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +43,21 @@ pub struct MachineSpec {
     /// If there is one. It has no pool.
     pub in_second_scope: bool,
     pub control_plane: bool,
+    pub claim: Claim,
+}
+
+/// How a Node leads to an instance. The last two lead to the first machine's.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Claim {
+    /// It has the name of its instance.
+    #[default]
+    Honest,
+    /// It has a name that the cloud does not know, and the right providerID.
+    OwnName,
+    /// Its providerID comes from a copied image.
+    Copied,
+    /// It has no providerID, and another instance has its name.
+    Namesake,
 }
 
 #[derive(Clone, Debug)]
@@ -93,6 +112,12 @@ pub enum MachineEvent {
     TogglePool,
     /// An operator approves the move that its Node shows as held.
     Approve,
+    /// Its kubelet reports Ready=False for some seconds.
+    Unwell(u64),
+    /// Its kubelet removes the record of nodeaddr's labels.
+    DropLabelRecord,
+    /// Another tool fences it, and its kubelet makes that look like nodeaddr's fence.
+    ClaimFence,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -177,30 +202,33 @@ const MOST_MACHINES: usize = 9;
 
 fn machine_spec() -> impl Strategy<Value = MachineSpec> {
     use prop::bool::weighted;
-    (weighted(0.8), weighted(0.7), weighted(0.3), weighted(0.3), weighted(0.4), weighted(0.2)).prop_map(
-        |(two_interfaces, public, in_pool, by_name, in_second_scope, control_plane)| MachineSpec {
+    let claim =
+        prop_oneof![6 => Just(Claim::Honest), 2 => select(&[Claim::OwnName, Claim::Copied, Claim::Namesake][..])];
+    (weighted(0.8), weighted(0.7), weighted(0.3), weighted(0.3), weighted(0.4), weighted(0.2), claim).prop_map(
+        |(two_interfaces, public, in_pool, by_name, in_second_scope, control_plane, claim)| MachineSpec {
             two_interfaces,
             public,
             in_pool,
             by_name,
             in_second_scope,
             control_plane,
+            claim,
         },
     )
 }
 
 fn features() -> impl Strategy<Value = Features> {
     use prop::bool::weighted;
-    (weighted(0.35), weighted(0.5), weighted(0.5), weighted(0.3), weighted(0.6), weighted(0.15)).prop_map(
-        |(second_scope, certificates, fencing, labels, reclaim, polling)| Features {
+    (weighted(0.35), weighted(0.5), weighted(0.5), weighted(0.3), weighted(0.6), weighted(0.15), weighted(0.3))
+        .prop_map(|(second_scope, certificates, fencing, labels, reclaim, polling, pool_by_label)| Features {
             second_scope,
             certificates,
             fencing,
             labels,
             reclaim,
             polling,
-        },
-    )
+            pool_by_label,
+        })
 }
 
 /// What the cloud and the operators do when nothing is broken.
@@ -212,6 +240,7 @@ pub fn ordinary_event() -> impl Strategy<Value = Event> {
         1 => select(&[PowerOff, TogglePool][..]),
         1 => (1..120u64).prop_map(Flap),
         2 => Just(Approve),
+        1 => prop_oneof![(1..120u64).prop_map(Unwell), Just(DropLabelRecord), Just(ClaimFence)],
     ];
     let setting = select(&[Setting::Plain, Setting::PreferSecondInterface, Setting::ExcludeFirstInterface][..]);
     let ask = select(&[OwnIps, OwnIps, FormerIps, StatusIps, NeighboursIp, NeighboursDnsName, InNeighboursName][..]);
@@ -255,11 +284,17 @@ pub fn stories_of(events: impl Strategy<Value = Event>) -> impl Strategy<Value =
     // Mostly close together, so that events meet each other half-way.
     let gap = prop_oneof![3 => 0..1000u64, 2 => 0..10_000u64, 1 => 0..70_000u64];
     let steps = vec((gap, events).prop_map(|(after_millis, event)| Step { after_millis, event }), 1..20);
-    let settings = (any::<bool>(), prop_oneof![Just(0), 1..6usize], any::<bool>(), 0..4usize, features());
+    let settings = (any::<[bool; 2]>(), prop_oneof![Just(0), 1..6usize], any::<bool>(), 0..4usize, features());
     (any::<u64>().no_shrink(), settings, vec(machine_spec(), 1..=MOST_MACHINES), steps).prop_map(
-        |(seed, (names_primary, move_limit, delete_orphans, reserved_addresses, features), machines, steps)| Story {
+        |(
+            seed,
+            ([names_primary, has_uuids], move_limit, delete_orphans, reserved_addresses, features),
+            machines,
+            steps,
+        )| Story {
             seed,
             names_primary,
+            has_uuids,
             move_limit,
             delete_orphans,
             reserved_addresses,

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::story::{
-    CloudFault, MachineSpec, RivalField, ScopeFault, Setting, Story, SwapFault, WatchFault, WriteFault,
+    Claim, CloudFault, MachineSpec, RivalField, ScopeFault, Setting, Story, SwapFault, WatchFault, WriteFault,
 };
 use crate::{
     cluster::{api::WatchEvent, intents::Record},
@@ -30,6 +30,9 @@ pub const REFRESH: Duration = Duration::from_secs(60);
 pub const GRACE: Duration = Duration::from_secs(20);
 pub const FENCE_GRACE: Duration = Duration::from_secs(15);
 pub const POOL_TAG: &str = "egress";
+pub const POOL_LABEL: &str = "pool";
+/// The pool's tag gives this label too.
+pub const PROTECTED_LABEL: &str = "node-role.kubernetes.io/egress";
 pub const WATCHING_AGAIN_WITHIN: Duration = Duration::from_secs(35);
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
@@ -87,6 +90,9 @@ pub struct Machine {
     pub disturbed_at: Instant,
     /// Its kubelet is silent until then.
     pub silent_until: Instant,
+    pub unwell_until: Instant,
+    pub is_fenced_by_another: bool,
+    pub was_in_pool: bool,
 
     /// Since when answers about its addresses have been wrong, and how many in a row said "not found" falsely.
     pub misreported_since: Option<Instant>,
@@ -104,6 +110,11 @@ pub struct Machine {
 impl Machine {
     pub fn is_alive(&self) -> bool {
         matches!(self.life, Life::Running | Life::Off)
+    }
+
+    /// Its Node leads to another machine's instance.
+    pub fn is_impostor(&self) -> bool {
+        matches!(self.spec.claim, Claim::Copied | Claim::Namesake)
     }
 
     pub fn change_ips(&mut self, change: impl FnOnce(&mut Ips)) {

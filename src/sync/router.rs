@@ -64,7 +64,12 @@ impl Router {
     /// The scope that has the Node by its labels.
     pub fn claimant(&self, node: &Node) -> Option<&Arc<Scope>> {
         let scopes = || self.scopes.iter().map(|it| &it.scope);
-        scopes().find(|scope| scope.selects(node)).or_else(|| scopes().find(|scope| scope.policy.is_unmanaged(node)))
+        // A Node with a cloud's providerID is never bare metal, whatever labels its kubelet gives it.
+        let scheme = node.provider_id.as_ref().and_then(|id| id.split_once("://")).map(|(scheme, _)| scheme);
+        let has_clouds_form = || node.provider_id.as_ref().is_some_and(|id| self.instance_id(id).is_some());
+        let is_in_cloud = || scopes().any(|it| Some(it.cloud) == scheme && !it.policy.bare_metal) || has_clouds_form();
+        let may_have = |scope: &&Arc<Scope>| scope.selects(node) && !(scope.policy.bare_metal && is_in_cloud());
+        scopes().find(may_have).or_else(|| scopes().find(|scope| scope.policy.is_unmanaged(node)))
     }
 
     /// The instance that a providerID names.
@@ -212,6 +217,10 @@ impl Router {
             Some(_) => None,
             None => search.conclude(|scope, account| self.find(scope).is_some_and(|it| it.accounts.contains(account))),
         };
+        if let Some(outdated) = search.outdated.take() {
+            let asked = self.scopes.iter_mut().filter(|it| Arc::ptr_eq(&it.scope, &outdated));
+            asked.filter_map(|it| it.manager.as_mut()).for_each(|manager| manager.start_over(&uid));
+        }
         let moved = self.release_others(&uid, &mut search);
         if search.home.is_none() || !search.is_answered_by_all() {
             self.searches.insert(uid, search);

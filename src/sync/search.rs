@@ -1,6 +1,6 @@
 //! Looking for one Node in several scopes at once.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use nodeaddr_core::{CloudError, ErrorKind, Facts, Lookup, Query};
 
@@ -9,6 +9,8 @@ use crate::decide::{
     scopes::{Outcome, Scope, ScopeName, Word, conclude},
     words::listed,
 };
+
+const SLOW_ANSWER: Duration = Duration::from_secs(2);
 
 pub struct Search {
     pub query: Query,
@@ -20,6 +22,8 @@ pub struct Search {
     parts: Vec<Part>,
     /// The scope that has the Node. The others' first answers are still awaited, to notice an overlap.
     pub home: Option<Arc<Scope>>,
+    /// A scope that must be asked again, since its match by name has had to wait for another.
+    pub outdated: Option<Arc<Scope>>,
 }
 
 struct Part {
@@ -29,12 +33,27 @@ struct Part {
     is_fresh: bool,
     /// It has a say in whether the Node is missing.
     decides: bool,
+    /// Another scope has failed, or been slow, since it answered.
+    has_waited: bool,
 }
 
 impl Search {
     pub fn new(scopes: Vec<Arc<Scope>>) -> Self {
-        let parts = scopes.into_iter().map(|scope| Part { scope, answer: None, is_fresh: false, decides: true });
-        Self { query: Query::default(), account: None, left_by: None, parts: parts.collect(), home: None }
+        let parts = scopes.into_iter().map(|scope| Part {
+            scope,
+            answer: None,
+            is_fresh: false,
+            decides: true,
+            has_waited: false,
+        });
+        Self {
+            query: Query::default(),
+            account: None,
+            left_by: None,
+            parts: parts.collect(),
+            home: None,
+            outdated: None,
+        }
     }
 
     pub fn scopes(&self) -> impl Iterator<Item = &Arc<Scope>> {
@@ -63,9 +82,12 @@ impl Search {
     }
 
     pub fn record(&mut self, scope: &Arc<Scope>, answer: Answer) {
+        let is_slow = answer.asked_at.elapsed() > SLOW_ANSWER;
+        self.parts.iter_mut().for_each(|part| part.has_waited |= is_slow);
         if let Some(part) = self.parts.iter_mut().find(|part| Arc::ptr_eq(&part.scope, scope)) {
             part.answer = Some(answer);
             part.is_fresh = true;
+            part.has_waited = false;
         }
     }
 
@@ -75,8 +97,19 @@ impl Search {
             |part: &Part| self.account.as_deref().is_some_and(|account| has_account(&part.scope, account));
         let lookups = self.parts.iter().map(|part| (part.answer.as_ref().map(|it| &it.lookup), has_account(part)));
         let words: Vec<_> = lookups.map(|(lookup, has_account)| Word { lookup, has_account }).collect();
-        match conclude(&self.query, &words) {
+        let has_accounts: Vec<_> = words.iter().map(|word| word.has_account).collect();
+        let outcome = conclude(&self.query, &words);
+        if matches!(outcome, Outcome::Unsettled(_) | Outcome::Ambiguous(_)) {
+            self.parts.iter_mut().for_each(|part| part.has_waited = true);
+        }
+        match outcome {
             Outcome::Wait => None,
+            // Meanwhile the instance may have been replaced under its name.
+            Outcome::Home(at) if self.parts[at].has_waited && self.query.provider_id.is_none() => {
+                self.parts[at].answer = None;
+                self.outdated = Some(self.parts[at].scope.clone());
+                None
+            }
             Outcome::Home(at) => {
                 self.home = Some(self.parts[at].scope.clone());
                 self.joint_answer(&[at])
@@ -87,7 +120,7 @@ impl Search {
             }
             Outcome::Ambiguous(matches) => self.ambiguity(&matches),
             Outcome::Missing(missing) => {
-                let is_seen_here = missing.iter().any(|at| words[*at].has_account);
+                let is_seen_here = missing.iter().any(|at| has_accounts[*at]);
                 let (answer, scopes) = self.absence(&missing)?;
                 let Some(removed) = self.left_by.as_ref().filter(|_| !is_seen_here) else {
                     return Some((answer, scopes));

@@ -23,6 +23,7 @@ mod gce_reclaim;
 mod groups;
 mod guide;
 mod history;
+mod identity;
 mod initializing;
 mod isolation;
 mod labels;

@@ -4,7 +4,8 @@ use aws_sdk_ec2::types::{
     self as ec2, AttachmentStatus, InstanceLifecycleType, InstanceStateName, NetworkInterfaceStatus,
 };
 use nodeaddr_core::{
-    Address, AddressKind, Capacity, Details, Facts, Family, Instance, InstanceType, Interface, Power, Role, plain_text,
+    Address, AddressKind, Capacity, Details, Facts, Family, Instance, InstanceType, Interface, Power, Role,
+    UnvouchedName, names::first_label, plain_text,
 };
 
 /// The network card and device index of the interface that an instance boots with.
@@ -69,16 +70,28 @@ impl Described {
         self.clusters.iter().any(|it| it == cluster) || self.legacy_cluster.as_deref() == Some(cluster)
     }
 
-    /// `source` is the description that this was made from, and `cluster` the configured cluster ID.
-    pub fn details(&self, source: &ec2::Instance, cluster: Option<&str>) -> Details {
+    /// A private DNS name repeats in other VPCs, so it names only an instance of this cluster.
+    ///
+    /// `cluster` is the cluster's ID, or why that is not known.
+    pub fn named(&self, cluster: &Result<String, String>) -> Instance {
+        let mut instance = self.instance.clone();
+        // The VPC's DHCP options can put another domain behind the first label.
+        let name = first_label(&self.private_name).to_owned();
+        let why = match cluster {
+            Ok(cluster) if self.is_in(cluster) => return Instance { names: vec![name], ..instance },
+            Ok(cluster) => format!("it lacks the tag kubernetes.io/cluster/{cluster}"),
+            Err(why) => why.clone(),
+        };
+        instance.unvouched_name = Some(Box::new(UnvouchedName { name, why }));
+        instance
+    }
+
+    /// `source` is the description that this was made from.
+    pub fn details(&self, source: &ec2::Instance) -> Details {
         let is_spot = source.instance_lifecycle == Some(InstanceLifecycleType::Spot);
         let host = source.placement.as_ref().and_then(|place| place.host_id.as_deref());
         let mut details = details(&self.instance, host);
         details.capacity = Some(if is_spot { Capacity::Spot } else { Capacity::OnDemand });
-        // A private DNS name repeats in other VPCs, so it names only an instance of this cluster.
-        if cluster.is_some_and(|cluster| !self.is_in(cluster)) {
-            details.names.retain(|name| *name == self.instance.id);
-        }
         details
     }
 }
@@ -90,10 +103,6 @@ pub fn details(instance: &Instance, host: Option<&str>) -> Details {
         addresses.map(|address| address.value.clone()).collect()
     };
     let mut details = Details::default();
-    // The VPC's DHCP options can put another domain behind the first label.
-    let first_label = |name: String| name.split('.').next().unwrap_or_default().to_owned();
-    details.names = values_of(&[AddressKind::Hostname]).into_iter().map(first_label).collect();
-    details.names.push(instance.id.clone());
     details.dns_names = values_of(&[AddressKind::InternalDNS, AddressKind::ExternalDNS]);
     details.host = Some(Vec::from_iter(host.filter(|id| !id.is_empty()).map(|id| (HOST_LABEL, id.to_owned()))));
     details
@@ -214,11 +223,15 @@ mod tests {
             .tags(ec2::Tag::builder().key("kubernetes.io/cluster/orchard").build())
             .tags(ec2::Tag::builder().key("Name").value("web").build())
             .build();
-        let details = |cluster| describe(&source, None, "us-east-1", true).unwrap().details(&source, cluster);
-        assert_eq!(details(Some("orchard")).names, ["ip-10-0-0-1", "i-0c4e"]);
-        assert_eq!(details(None).names, ["ip-10-0-0-1", "i-0c4e"]);
-        assert_eq!(details(Some("meadow")).names, ["i-0c4e"]);
-        assert_eq!(details(None).dns_names, ["ip-10-0-0-1.ec2.internal"]);
+        let described = describe(&source, None, "us-east-1", true).unwrap();
+        assert_eq!(described.named(&Ok("orchard".into())).names, ["ip-10-0-0-1"]);
+        for (cluster, why) in
+            [(Ok("meadow".into()), "kubernetes.io/cluster/meadow"), (Err("not set".into()), "not set")]
+        {
+            let instance = described.named(&cluster);
+            assert!(instance.names.is_empty() && instance.unvouched_name.unwrap().why.contains(why));
+        }
+        assert_eq!(described.details(&source).dns_names, ["ip-10-0-0-1.ec2.internal"]);
     }
 
     #[test]

@@ -89,7 +89,6 @@ async fn the_api_and_the_metadata_give_the_same_details() {
         assert!(found.tags.contains(&("team".into(), "blue".into())), "{:?}", found.tags);
         assert!(found.tags.contains(&("aws:empty".into(), String::new())), "{:?}", found.tags);
         let details = facts.details.unwrap();
-        assert_eq!(details.names, [instance.name.clone(), instance.id.clone()]);
         assert_eq!(details.dns_names, ["ec2-198-18-0-11.eu-west-1.compute.amazonaws.com", &instance.hostname()]);
         assert_eq!(details.capacity, Some(Capacity::Spot));
         assert_eq!(details.host, Some(vec![("nodeaddr.io/host-id", "h-0123".into())]));

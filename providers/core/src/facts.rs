@@ -11,6 +11,8 @@ pub struct Facts {
     pub state: Cow<'static, str>,
     /// IPs that the answer leaves out, although another of the cloud's services still shows them.
     pub disputed: Vec<IpAddr>,
+    /// The ID of another instance, which the query's `systemUUID` names. An answer that finds none can have it too.
+    pub named_by_uuid: Option<String>,
     /// How long before the query the oldest part of the answer was read. Zero unless something was reused.
     pub age: Duration,
     /// Filled only when [`Context::pools`](crate::Context::pools) is set.
@@ -42,8 +44,6 @@ pub enum Power {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Details {
-    /// The names by which a Node would be matched to the instance.
-    pub names: Vec<String>,
     /// The DNS names that the cloud itself has assigned. Free text that a user has set is not among them.
     pub dns_names: Vec<String>,
     /// IPs in the answer that are only a claim, such as free text or a cache that the network does not confirm.

@@ -153,6 +153,14 @@ pub enum InstanceType {
     Fallback(String),
 }
 
+/// A name that other instances may have too, so that it proves nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnvouchedName {
+    pub name: String,
+    /// What is missing.
+    pub why: String,
+}
+
 /// EC2 tags, GCE labels, Nova metadata or Neutron tags.
 pub type Tags = Vec<(String, String)>;
 
@@ -164,6 +172,9 @@ pub struct Instance {
     pub incarnation: Option<u64>,
     pub provider_id: String,
     pub matched_by: Match,
+    /// The names, besides its ID, by which the cloud knows it.
+    pub names: Vec<String>,
+    pub unvouched_name: Option<Box<UnvouchedName>>,
     /// The account or project, with the region where that bounds a lookup.
     pub account: Option<String>,
     pub stopped: bool,

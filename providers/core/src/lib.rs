@@ -16,6 +16,7 @@ pub mod http;
 mod instance;
 pub mod label_cache;
 pub mod metadata;
+pub mod names;
 mod pages;
 mod provider;
 pub mod proxy;
@@ -31,7 +32,8 @@ pub use calls::Calls;
 pub use error::{CloudError, ErrorKind, error_chain, plain_text};
 pub use facts::{Capacity, Details, Facts, Power};
 pub use instance::{
-    Address, AddressKind, Family, Gaps, Instance, InstanceType, Interface, Match, Role, Tags, is_label_value,
+    Address, AddressKind, Family, Gaps, Instance, InstanceType, Interface, Match, Role, Tags, UnvouchedName,
+    is_label_value,
 };
 pub use provider::{AddressDefaults, Context, Files, Setup, Source};
 pub use resolver::{Answers, Changed, Check, Gone, Lookup, Query, Resolver, choose_match};

@@ -9,6 +9,7 @@ use crate::{
     error::{CloudError, ErrorKind, plain_text},
     facts::Facts,
     instance::{Instance, Match},
+    names,
 };
 
 /// What is known of a Node that can lead to its instance.
@@ -30,12 +31,7 @@ pub struct Query {
 impl Query {
     /// The name up to its first dot.
     pub fn short_name(&self) -> &str {
-        self.name.split_once('.').map_or(&self.name, |(short, _)| short)
-    }
-
-    /// Whether `name` is the Node's name with a domain added or taken away.
-    pub fn resembles(&self, name: &str) -> bool {
-        name == self.short_name() || name.split_once('.').is_some_and(|(short, _)| short == self.name)
+        names::first_label(&self.name)
     }
 
     /// Refuses a match by a similar name when an IP that the kubelet reports contradicts it.
@@ -94,7 +90,8 @@ impl Lookup {
 }
 
 /// Takes each answer as soon as it is known, so that a slow one holds up no other.
-pub struct Answers(Box<dyn Fn(u64, Lookup, Facts) + Send + Sync>);
+#[derive(Clone)]
+pub struct Answers(Arc<dyn Fn(u64, Lookup, Facts) + Send + Sync>);
 
 impl Answers {
     pub fn new(receive: impl Fn(u64, Lookup) + Send + Sync + 'static) -> Self {
@@ -102,7 +99,16 @@ impl Answers {
     }
 
     pub fn with_facts(receive: impl Fn(u64, Lookup, Facts) + Send + Sync + 'static) -> Self {
-        Self(Box::new(receive))
+        Self(Arc::new(receive))
+    }
+
+    /// Lets `amend` add to the facts of each answer, which it knows by the query's ticket.
+    pub fn amended(&self, amend: impl Fn(u64, &mut Facts) + Send + Sync + 'static) -> Self {
+        let receive = self.0.clone();
+        Self::with_facts(move |ticket, lookup, mut facts| {
+            amend(ticket, &mut facts);
+            receive(ticket, lookup, facts);
+        })
     }
 
     pub fn send(&self, query: &Query, lookup: Lookup) {
@@ -193,15 +199,6 @@ pub trait Resolver: Send + Sync {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_similar_name_differs_by_a_whole_domain_only() {
-        let named = |name: &str| Query { name: name.into(), ..Query::default() };
-        assert!(named("a.example").resembles("a"));
-        assert!(named("a").resembles("a.example"));
-        assert!(!named("a.example").resembles("a.other"));
-        assert!(!named("a").resembles("ab.example"));
-    }
 
     #[test]
     fn one_instance_listed_twice_is_not_ambiguous() {

@@ -51,7 +51,6 @@ impl Topology {
 pub fn named(id: ProviderId<'_>) -> Details {
     let ProviderId { project, zone, name } = id;
     let mut details = Details::default();
-    details.names = vec![name.into()];
     // The search path that GCE hands out makes the bare name resolve.
     details.dns_names = vec![name.into()];
     if !is_project_number(project) {

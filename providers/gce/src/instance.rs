@@ -173,6 +173,7 @@ impl Vm {
             id: id.instance_id(),
             incarnation: self.id.as_ref().and_then(|id| id.parse().ok()),
             provider_id: id.to_string(),
+            names: vec![self.name.clone()],
             account: Some(project.into()),
             stopped: self.facts().power == Power::Off,
             addresses,

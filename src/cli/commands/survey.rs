@@ -36,9 +36,10 @@ use crate::{
         },
         node::{Node, Uid},
         policy::Periods,
-        pools::{Allocation, Inputs, Job, StaticIp, allocate},
+        pools::{Allocation, Inputs, Job, OwnNode, StaticIp, allocate},
         problem::{Problem, Reason},
         scopes::{Scope, ScopeName},
+        tie::Tie,
     },
     inventory::{Entry, Inventory, RequestJudge, limit_covers},
     sync::{Router, ScopeSync, SyncManager},
@@ -54,6 +55,8 @@ pub struct Surveyed {
     pub node: Node,
     pub lookup: Option<Lookup>,
     pub facts: Facts,
+    /// With its evidence. `None` unless the cloud has said whether there is an instance.
+    pub tie: Option<(Tie, String)>,
     pub assessment: Assessment,
     pub pool: Option<String>,
     pub static_ip: StaticIp,
@@ -228,7 +231,10 @@ fn survey_node(
     };
     let certificate = doubt.as_deref().map_or(Certificate::NotPending, Certificate::Doubted);
     let snapshot = Snapshot { ruling, certificate, static_ip: static_ip.clone(), ..inventory.snapshot(entry) };
+    let (identity, has_answer) =
+        (snapshot.identity, matches!(snapshot.lookup, Some(Lookup::Found(_) | Lookup::Gone(_))));
     Surveyed {
+        tie: has_answer.then(|| (identity.tie(&entry.node), identity.evidence(&entry.node))),
         assessment: assess(&snapshot.if_it_lasts(), policy),
         node: entry.node.clone(),
         lookup: entry.answers.latest.clone(),
@@ -292,7 +298,7 @@ async fn read_pools(
     let cloud = setup.cloud.as_ref().filter(|_| !policy.pools.is_empty())?;
     let static_ips = cloud.static_ips.as_ref()?;
     let entries = inventory.entries().filter(|entry| entry.is_in(&setup.scope));
-    let members: Vec<_> = entries.map(|entry| entry.member(policy)).collect();
+    let members: Vec<_> = entries.map(|entry| inventory.member(entry, None)).collect();
     let locations: BTreeSet<_> = members.iter().filter_map(|it| static_ips.location(it.instance?)).collect();
     let Stored { intents, ledger } = stored.of_scope(&setup.scope);
     let jobs: Vec<_> = intents.into_iter().map(|record| Job::inherited(record.intent, record.reclaims)).collect();
@@ -309,7 +315,7 @@ async fn read_pools(
         addresses: &addresses,
         jobs: &jobs,
         location: &|instance| static_ips.location(instance),
-        own_node: None,
+        own_node: OwnNode::Unsure,
         failures: BTreeMap::new(),
         suspect: BTreeSet::new(),
         spare_running_nodes: false,

@@ -181,7 +181,7 @@ mod tests {
                 created: minute(made_at),
                 username: "system:node:a".into(),
                 standing: Standing::Open(Ok(Default::default())),
-                kept_metadata: None,
+                has_metadata: false,
             };
             applicant.add(request, 0);
         }

@@ -31,6 +31,7 @@ use crate::{
         policy::Policy,
         pools::{Allocation, Inputs, OwnNode, Pool, StaticIp, Step, Usage, allocate},
         problem::Reason,
+        tie::Tie,
     },
     inventory::{Change, Inventory},
 };
@@ -213,6 +214,11 @@ impl<'a> StaticIpController<'a> {
             load_intents: self.assignments.inheritance.is_due(),
             has_work: has_pools || self.has_assignments(),
             ask_for_standby: has_pools && self.replica.own_node.is_some(),
+            unwatched_own_node: self
+                .replica
+                .own_node
+                .clone()
+                .filter(|name| has_pools && inventory.named(name).is_none()),
             holders: holders::doubtful(self.assignments.ledger.records().filter(|_| self.wants_reclaims), inventory),
         };
         self.listing = Some(round::read(request, &*self.replica.api, self.cloud.clone()).boxed_local());
@@ -302,16 +308,23 @@ impl<'a> StaticIpController<'a> {
         let static_ips = &self.cloud.static_ips;
         // One that is still searched for may turn out to be this scope's.
         let entries = inventory.entries().filter(|entry| entry.scope.is_none() || entry.is_in(&self.setup.scope));
-        let mut members: Vec<_> = entries.map(|entry| entry.member(self.policy)).collect();
+        let own_node = self.replica.own_node.as_deref();
+        let own = own_node.map(|name| inventory.own_machine(name, listing.own_provider_id.as_deref()));
+        let own_entry = own_node.and_then(|name| inventory.named(name));
+        let is_own_unmatched = own_entry.is_some_and(|it| {
+            it.node.provider_id.is_none() && it.answers.latest.is_none() && inventory.policy_of(it).manages(&it.node)
+        });
+        let mut members: Vec<_> = entries.map(|entry| inventory.member(entry, own.as_ref())).collect();
         for member in &mut members {
+            // Until the controller's own instance is known, any claim may be to that.
+            member.instance.take_if(|_| is_own_unmatched && member.identity.tie(member.node) != Tie::Confirmed);
             // A Node in another region may have joined since this round began. The next one covers it.
             member
                 .instance
                 .take_if(|it| static_ips.location(it).is_some_and(|place| !listing.locations.contains(&place)));
         }
         let jobs: Vec<_> = self.assignments.jobs().cloned().collect();
-        let own_node = self.replica.own_node.as_deref();
-        let mut given_up = holders::given_up(&listing.holders, &listing.addresses, inventory, own_node);
+        let mut given_up = holders::given_up(&listing.holders, &listing.addresses, inventory, own.as_ref());
         // A reclaim may have ended since they were read.
         given_up.retain(|ip, _| self.assignments.ledger.get(*ip).is_some());
         allocate(&Inputs {
@@ -320,7 +333,7 @@ impl<'a> StaticIpController<'a> {
             addresses: &listing.addresses,
             jobs: &jobs,
             location: &|instance| static_ips.location(instance),
-            own_node: own_node.map(|name| (name, self.own_node(listing))),
+            own_node: self.own_node(listing),
             failures: self.assignments.setbacks().failures(|slot| self.assignments.has(slot)),
             suspect: self.assignments.setbacks().suspect_addresses(),
             spare_running_nodes: self.assignments.setbacks().spares_running_nodes(),

@@ -7,8 +7,11 @@ use parking_lot::Mutex;
 
 use crate::{
     cluster::intents::Record,
-    decide::pools::{Holder, Member, has_given_up},
-    inventory::{Entry, Inventory},
+    decide::{
+        pools::{Holder, Member, has_given_up},
+        tie::Identity,
+    },
+    inventory::{Entry, Inventory, OwnMachine},
 };
 
 /// A finished assignment, with its instance as a direct read has just shown it.
@@ -54,12 +57,12 @@ pub async fn read(records: Vec<Record>, resolver: &dyn Resolver, calls: &Calls) 
     records.into_iter().zip(0..).filter_map(sighting).collect()
 }
 
-/// Each address with the name of its holder's Node. `own_node` never gives one up, as that would cut the leader off.
+/// Each address with the name of its holder's Node. The `own` machine never gives one up, as that would cut the leader off.
 pub fn given_up<'a>(
     sightings: &'a [Sighting],
     addresses: &[Reserved],
     inventory: &Inventory<'_>,
-    own_node: Option<&str>,
+    own: Option<&OwnMachine>,
 ) -> BTreeMap<IpAddr, &'a str> {
     let policy = inventory.policy;
     let is_given_up = |Sighting { record, instance, facts }: &Sighting| {
@@ -74,10 +77,19 @@ pub fn given_up<'a>(
         let namesake = inventory.named(&intent.node).filter(|it| it.answers.instance().is_none());
         let is_elsewhere = |it: &&Entry| it.answers.instance().is_some_and(|other| other.account != instance.account);
         let entries = inventory.with_instance(&instance.id).filter(|it| !is_elsewhere(it)).chain(namesake);
-        let member =
-            |node| Member { node, instance: Some(instance), pool: policy.pool_of(node, instance, Some(details)) };
-        let nodes: Vec<_> = entries.map(|entry| member(&entry.node)).collect();
-        let is_own = own_node == Some(&intent.node) || nodes.iter().any(|it| own_node == Some(&it.node.name));
+        let member = |entry| {
+            let known = inventory.member(entry, own);
+            let identity = Identity { instance: Some(instance), ..known.identity };
+            Member {
+                instance: Some(instance),
+                pool: policy.pool_of(known.node, instance, Some(details)),
+                identity,
+                ..known
+            }
+        };
+        let nodes: Vec<_> = entries.map(member).collect();
+        let is_own =
+            own.is_some_and(|own| own.is(&intent.node, Some(&instance.id))) || nodes.iter().any(|it| it.is_own);
         Some(!is_own && has_given_up(&Holder { instance, power: facts.power, nodes }, address, pool))
     };
     let given_up = sightings.iter().filter(|sighting| is_given_up(sighting) == Some(true));

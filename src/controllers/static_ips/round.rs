@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use nodeaddr_core::{CloudError, Resolver, static_ips::Reserved};
+use nodeaddr_core::{CloudError, ErrorKind, Resolver, static_ips::Reserved};
 
 use super::holders::{self, Sighting};
 use crate::{
@@ -22,6 +22,8 @@ pub struct Request {
     /// Whether the addresses are needed even if there are none.
     pub has_work: bool,
     pub ask_for_standby: bool,
+    /// The Node that the controller runs on, if the watch does not show it.
+    pub unwatched_own_node: Option<String>,
     /// The finished assignments whose instances are to be read.
     pub holders: Vec<Record>,
 }
@@ -34,6 +36,7 @@ pub struct Listing {
     pub inherited: Option<Stored>,
     /// `None` if that was not, or could not be, read.
     pub standby_elsewhere: Option<bool>,
+    pub own_provider_id: Option<String>,
     pub holders: Vec<Sighting>,
 }
 
@@ -46,6 +49,11 @@ pub async fn read(request: Request, api: &dyn ApiServer, cloud: PoolCloud) -> Re
     }
     if request.ask_for_standby {
         listing.standby_elsewhere = api.has_standby_elsewhere().await.ok();
+    }
+    if let Some(name) = &request.unwatched_own_node {
+        let unreadable =
+            |error| CloudError::new(ErrorKind::Unavailable, format!("the Node {name} cannot be read: {error}"));
+        listing.own_provider_id = api.node_named(name).await.map_err(unreadable)?.and_then(|node| node.provider_id);
     }
     if request.has_work || listing.inherited.as_ref().is_some_and(|stored| !stored.intents.is_empty()) {
         let locations: Vec<_> = listing.locations.iter().cloned().collect();

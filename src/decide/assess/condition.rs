@@ -28,7 +28,7 @@ fn is_over(snapshot: &Snapshot<'_>, assessment: &Assessment, policy: &Policy) ->
     let node = snapshot.node;
     let Some(condition) = &node.condition else { return false };
     let reason = condition.reason.parse::<Reason>().ok();
-    let only_for_tainted = reason.is_some_and(|it| it.is_about_lookup() && it != Reason::InstanceGone);
+    let only_for_tainted = reason.is_some_and(|it| it.is_about_lookup() && !it.outlasts_initialization());
     if only_for_tainted && node.is_initialized() {
         return true;
     }

@@ -18,12 +18,10 @@ use crate::decide::{
     problem::{Problem, Reason},
 };
 
+const BINDS_FOR: Duration = Duration::from_secs(2);
+
 pub fn follow(snapshot: &Snapshot<'_>, instance: &Instance, policy: &Policy) -> Assessment {
     let node = snapshot.node;
-    if let Some(rival) = snapshot.rival {
-        let message = format!("the instance {} belongs to the Ready Node {rival}", instance.id);
-        return Assessment::blocked(Problem::new(Reason::InstanceInUse, message));
-    }
     let group = policy.group_of(node, instance, snapshot.details);
     let addresses = group.map_or(&policy.addresses, |group| &group.addresses);
     let LabelChanges { set, remove, owned, skipped } =
@@ -40,10 +38,24 @@ pub fn follow(snapshot: &Snapshot<'_>, instance: &Instance, policy: &Policy) -> 
             assessment.patch.provider_id = Some(instance.provider_id.clone());
         }
     }
+    // A providerID is for good, and during a Node's wait its instance may have been replaced under its name.
+    if assessment.patch.provider_id.is_some() && node.condition.is_some() && snapshot.answer_age > BINDS_FOR {
+        assessment = awaiting_read(Duration::ZERO);
+    }
     if let Some(wait) = losses::wait_for_tags(snapshot, &assessment, policy) {
         assessment = awaiting_read(wait);
     }
     Assessment { group: group.map(|group| group.name.clone()), skipped_tags: skipped, ..assessment }
+}
+
+/// The instance is not this Node's, so the Node keeps what it has. Only a label whose tag has gone is not kept.
+pub fn keep_apart(snapshot: &Snapshot<'_>, instance: &Instance, problem: Problem, policy: &Policy) -> Assessment {
+    let mut assessment = Assessment::blocked(problem);
+    if snapshot.node.is_initialized() {
+        assessment.patch.removed_labels =
+            labels::changes(snapshot.node, instance, snapshot.details, &policy.labels).remove;
+    }
+    losses::wait_for_tags(snapshot, &assessment, policy).map_or(assessment, awaiting_read)
 }
 
 /// With these the Node is still bound to its instance.

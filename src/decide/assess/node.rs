@@ -1,11 +1,11 @@
 //! From a snapshot to an assessment. Only a found instance changes an address.
 
-use nodeaddr_core::{Gone, Instance, Lookup};
+use nodeaddr_core::{Gone, Lookup};
 
 use super::{
     assessment::{Assessment, State},
     bare_metal, condition,
-    follow::follow,
+    follow::{follow, keep_apart},
     snapshot::{Certificate, Snapshot},
 };
 use crate::decide::{
@@ -22,8 +22,9 @@ pub fn assess(snapshot: &Snapshot<'_>, policy: &Policy) -> Assessment {
     if policy.is_unmanaged(node) {
         return Assessment::in_state(State::Ignored);
     }
+    let may_be_elsewhere = snapshot.identity.may_be_elsewhere(node);
     let deletion = match snapshot.lookup {
-        Some(lookup) if policy.controllers.lifecycle => {
+        Some(lookup) if policy.controllers.lifecycle && !may_be_elsewhere => {
             deletion::outlook(node, lookup, snapshot.accounts, &policy.deletion)
         }
         _ => None,
@@ -33,14 +34,13 @@ pub fn assess(snapshot: &Snapshot<'_>, policy: &Policy) -> Assessment {
     }
     let mut assessment = Assessment { deletion, ..judge_answer(snapshot, policy) };
     if policy.controllers.lifecycle && assessment.state != State::Ignored {
-        let instance = snapshot.lookup.and_then(Lookup::instance);
-        mark_for_lifecycle(&mut assessment.patch, node, instance.map(|it| &**it));
+        mark_for_lifecycle(&mut assessment.patch, snapshot);
     }
     // Also after its scope or the lifecycle controller has been removed, or it would stay out of service for good.
     if !policy.is_confined {
-        let may_fence = policy.fencing.is_some() && is_bound(node, &assessment.patch);
+        let may_fence = policy.fencing.is_some() && is_bound(node, &assessment.patch) && !may_be_elsewhere;
         let fence = if may_fence { snapshot.fence } else { Fence::NotYet };
-        assessment.patch.fence = fencing::change(node, snapshot.power, fence);
+        assessment.patch.fence = fencing::change(node, snapshot.power, fence, policy.fencing.is_some());
     }
     if assessment.state == State::Synced && assessment.problem.is_none() {
         assessment.problem = lesser_problem(snapshot);
@@ -66,6 +66,13 @@ fn judge_answer(snapshot: &Snapshot<'_>, policy: &Policy) -> Assessment {
         problem: (!node.is_initialized()).then_some(problem),
         ..Assessment::in_state(state)
     };
+    match (snapshot.lookup, snapshot.identity.problem(node)) {
+        (Some(Lookup::Found(instance)), Some(problem)) if policy.controllers.nodes => {
+            return keep_apart(snapshot, instance, problem, policy);
+        }
+        (Some(Lookup::Found(_) | Lookup::Gone(_)), Some(problem)) => return Assessment::blocked(problem),
+        _ => {}
+    }
     match snapshot.lookup {
         _ if policy.bare_metal => bare_metal::assess(snapshot, policy),
         None if !policy.manages(node) => Assessment::in_state(State::Ignored),
@@ -105,6 +112,8 @@ fn gone_problem(snapshot: &Snapshot<'_>, gone: Gone, policy: &Policy) -> Option<
         None
     } else if node.ready {
         Some(Problem::new(Reason::InstanceGone, format!("{fact}, although the Node is Ready")))
+    } else if snapshot.identity.may_be_elsewhere(node) {
+        Some(Problem::new(Reason::InstanceGone, format!("{fact}, although the kubelet still reports")))
     } else if !policy.controllers.lifecycle {
         Some(Problem::new(Reason::InstanceGone, format!("{fact}, and the lifecycle controller is off")))
     } else {
@@ -118,14 +127,17 @@ fn is_bound(node: &Node, patch: &NodePatch) -> bool {
 }
 
 /// Records the account, which a later deletion depends on, and sets or lifts the shutdown taint.
-fn mark_for_lifecycle(patch: &mut NodePatch, node: &Node, instance: Option<&Instance>) {
-    let instance = instance.filter(|_| is_bound(node, patch));
+fn mark_for_lifecycle(patch: &mut NodePatch, Snapshot { node, lookup, identity, .. }: &Snapshot<'_>) {
+    let instance =
+        lookup.and_then(Lookup::instance).filter(|_| is_bound(node, patch) && identity.problem(node).is_none());
     if node.account.is_none() {
         patch.account = instance.and_then(|instance| instance.account.clone());
     }
     patch.shutdown = match (node.ready, node.has_taint(SHUTDOWN_TAINT)) {
         (true, true) => Some(false),
-        (false, false) if instance.is_some_and(|instance| instance.stopped) => Some(true),
+        (false, false) if instance.is_some_and(|instance| instance.stopped) && !identity.may_be_elsewhere(node) => {
+            Some(true)
+        }
         _ => None,
     };
 }

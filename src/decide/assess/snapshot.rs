@@ -10,6 +10,7 @@ use crate::decide::{
     moves::limit::Ruling,
     node::Node,
     pools::StaticIp,
+    tie::Identity,
 };
 
 /// The inventory fills in what the cluster and the cloud say. The rest is what the controllers have found.
@@ -27,8 +28,9 @@ pub struct Snapshot<'a> {
     pub absences: Vec<Absence<'a>>,
     /// From the first answer with the instance's present tags to the asking of the latest.
     pub tags_lasted: Duration,
-    /// Another Ready Node that has the instance which this one's name matches.
-    pub rival: Option<&'a str>,
+    /// Since the latest answer came.
+    pub answer_age: Duration,
+    pub identity: Identity<'a>,
     pub accounts: &'a Accounts,
 
     /// What the limit has said of the Node's held move.
@@ -71,7 +73,8 @@ impl<'a> Snapshot<'a> {
             missing_for: Duration::ZERO,
             absences: Vec::new(),
             tags_lasted: Duration::MAX,
-            rival: None,
+            answer_age: Duration::ZERO,
+            identity: Identity { instance: lookup.and_then(Lookup::instance).map(|it| &**it), ..Identity::default() },
             accounts,
             ruling: None,
             static_ip: StaticIp::default(),
@@ -87,6 +90,7 @@ impl<'a> Snapshot<'a> {
         self.missing_for = Duration::MAX;
         self.absences.iter_mut().for_each(|absence| absence.lasted = Duration::MAX);
         self.tags_lasted = Duration::MAX;
+        self.answer_age = Duration::ZERO;
         self.fence = Fence::Now;
         self
     }

@@ -8,7 +8,7 @@ use crate::decide::{
     deletion::{Accounts, DeletionPolicy, Withheld},
     labels,
     node::{
-        Condition, Node, SHUTDOWN_TAINT,
+        Condition, FENCE_MARK_TAINT, Node, SHUTDOWN_TAINT,
         fixtures::{instance, new_node, running_node, taint},
     },
     patch::ConditionChange,
@@ -98,7 +98,7 @@ fn a_node_without_an_ip_or_with_a_taken_instance_is_not_bound() {
         [("Hostname=a", None, Reason::NoUsableIP), ("InternalIP=10.0.0.1", Some("b"), Reason::InstanceInUse)]
     {
         let lookup = found(Instance { account: Some("x".into()), ..instance(list) });
-        let assessment = assessed_with(&new_node(), lookup, |it, _| it.rival = rival);
+        let assessment = assessed_with(&new_node(), lookup, |it, _| it.identity.rival = rival);
         let patch = &assessment.patch;
         assert!(!patch.writes_spec() && patch.addresses.is_none() && patch.account.is_none());
         assert_eq!(reason(&assessment), Some(expected));
@@ -203,7 +203,7 @@ fn the_shutdown_taint_needs_a_stopped_instance_and_goes_without_the_cloud() {
 
 #[test]
 fn a_fence_goes_without_the_lifecycle_controller_unless_the_process_is_confined() {
-    let fenced = Node { fenced_at: Some("then".into()), ..running_node("InternalIP=10.0.0.1") };
+    let fenced = Node { taints: vec![taint(FENCE_MARK_TAINT)], ..running_node("InternalIP=10.0.0.1") };
     for (is_confined, change) in [(false, Some(false)), (true, None)] {
         let assessment = assessed_with(&fenced, outage("down"), |_, policy| {
             policy.controllers.lifecycle = false;

@@ -2,13 +2,16 @@
 
 use std::net::IpAddr;
 
-use nodeaddr_core::{Details, Instance, Lookup, plain_text};
+use nodeaddr_core::{AddressKind, Details, Instance, Lookup, names::first_label, plain_text};
 
 use super::{
-    pkcs10::{Contents, Flaw},
+    pkcs10::{Contents, Flaw, UNSUPPORTED},
     request::{Request, Standing},
 };
-use crate::decide::{names, node::Node};
+use crate::decide::{
+    node::Node,
+    tie::{self, Identity, Tie},
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct CertificatePolicy {
@@ -25,8 +28,9 @@ pub struct Case<'a> {
     pub details: Option<&'a Details>,
     /// Its instance has been found, so it is no other controller's Node.
     pub is_ours: bool,
-    /// The other Nodes whose providerID names the same instance.
-    pub claimants: Vec<&'a str>,
+    pub identity: Identity<'a>,
+    /// The other Nodes whose providerID names the same instance, each with its own tie.
+    pub claimants: Vec<(&'a str, Tie)>,
     /// The IPs of its override that lie in `overlay-cidr`, and that no other Node has.
     pub overlay_ips: Vec<IpAddr>,
 }
@@ -68,6 +72,9 @@ pub fn judge(request: &Request, case: &Case<'_>, policy: &CertificatePolicy) -> 
     }
     let contents = match contents.clone().and_then(|contents| require_own_name(request, contents)) {
         Ok(contents) => contents,
+        Err(flaw) if case.is_ours && flaw.reason == UNSUPPORTED => {
+            return Verdict::Pending(Doubt::new(flaw.message, "Approve it by hand, or give the kubelet a usual key."));
+        }
         Err(flaw) if case.is_ours => return Verdict::Deny(flaw),
         Err(_) => return Verdict::Wait,
     };
@@ -100,15 +107,16 @@ fn require_own_name(request: &Request, contents: Contents) -> Result<Contents, F
 
 fn confirm(contents: &Contents, instance: &Instance, case: &Case<'_>, policy: &CertificatePolicy) -> Result<(), Doubt> {
     let id = &instance.id;
-    let has_instance = |name: &str| policy.trust_provider_id || names::is_tied(name, instance, case.details);
-    if !has_instance(&case.node.name) {
-        return Err(Doubt::new(
-            format!("the cloud does not know the instance {id} by the name {}", case.node.name),
-            "Name the Node after its instance, or set trust-provider-id in [ServingCertificates].",
-        ));
+    if let Some(problem) = case.identity.problem(case.node) {
+        return Err(Doubt::new(problem.message, problem.reason.fix()));
     }
-    // One that merely claims it could otherwise keep an honest Node from its certificate.
-    if let Some(other) = case.claimants.iter().find(|name| has_instance(name)) {
+    let own = case.identity.tie(case.node);
+    if own != Tie::Confirmed && !policy.trust_provider_id {
+        let fix = "Correct that, or set trust-provider-id in [ServingCertificates].";
+        return Err(Doubt::new(tie::why_unconfirmed(case.node, instance), fix));
+    }
+    // One that merely claims it must not keep a confirmed Node from its certificate.
+    if let Some((other, _)) = case.claimants.iter().find(|(_, tie)| *tie == own) {
         let message = format!("the Node {other} has the instance {id} too");
         return Err(Doubt::new(message, "Delete whichever Node is the duplicate."));
     }
@@ -128,7 +136,11 @@ fn confirm(contents: &Contents, instance: &Instance, case: &Case<'_>, policy: &C
             ));
         }
     }
-    match contents.dns_names.iter().find(|name| !is_own_dns_name(name, case, policy)) {
+    match contents.dns_names.iter().find(|name| !is_own_dns_name(name, instance, case, policy)) {
+        Some(name) if is_published(name, instance) => Err(Doubt::new(
+            format!("the Hostname {name} is free text on the instance {id}, and not a name that the cloud assigns"),
+            "Add its domain as dns-suffix in [ServingCertificates], or take it off the instance.",
+        )),
         Some(name) => Err(Doubt::new(
             format!("the DNS name {name} is neither the Node's name nor one that the cloud assigns to the instance"),
             "Make the kubelet's hostname the Node's name, or add its domain as dns-suffix in [ServingCertificates].",
@@ -137,10 +149,16 @@ fn confirm(contents: &Contents, instance: &Instance, case: &Case<'_>, policy: &C
     }
 }
 
-fn is_own_dns_name(name: &str, case: &Case<'_>, policy: &CertificatePolicy) -> bool {
+/// Whether nodeaddr itself gives it to the Node, so that the kubelet must ask for it.
+fn is_published(name: &str, instance: &Instance) -> bool {
+    instance.addresses.iter().any(|it| it.kind == AddressKind::Hostname && it.value.eq_ignore_ascii_case(name))
+}
+
+fn is_own_dns_name(name: &str, instance: &Instance, case: &Case<'_>, policy: &CertificatePolicy) -> bool {
     let mut assigned = case.details.into_iter().flat_map(|details| &details.dns_names);
     let is_under_suffix = name.split_once('.').is_some_and(|(label, domain)| {
-        label == names::first_label(&case.node.name) && policy.dns_suffixes.iter().any(|suffix| suffix == domain)
+        let is_own_label = label == first_label(&case.node.name) || is_published(name, instance);
+        is_own_label && policy.dns_suffixes.iter().any(|suffix| suffix == domain)
     });
     name == case.node.name || is_under_suffix || assigned.any(|assigned| assigned.eq_ignore_ascii_case(name))
 }

@@ -11,10 +11,13 @@ use x509_parser::{
     pem::parse_x509_pem,
     prelude::{
         AttributeTypeAndValue, FromDer, GeneralName, ParsedCriAttribute, ParsedExtension, X509CertificationRequest,
+        X509Error,
     },
 };
 
 pub const MAX_BYTES: usize = 64 * 1024;
+/// The one flaw that is nodeaddr's own, so that it denies nothing.
+pub(super) const UNSUPPORTED: &str = "UnsupportedAlgorithm";
 pub(super) const NODE_PREFIX: &str = "system:node:";
 pub(super) const NODES_GROUP: &str = "system:nodes";
 
@@ -62,7 +65,11 @@ pub fn read(pem: &[u8]) -> Result<Contents, Flaw> {
     let Ok(([], request)) = X509CertificationRequest::from_der(&der) else {
         return Err(Flaw::malformed("the request is not valid PKCS#10"));
     };
-    request.verify_signature().map_err(|_| Flaw::malformed("the request's signature cannot be verified"))?;
+    let is_verified = match request.verify_signature() {
+        Ok(()) => true,
+        Err(X509Error::SignatureUnsupportedAlgorithm) => false,
+        Err(_) => return Err(Flaw::malformed("the request's signature cannot be verified")),
+    };
 
     let mut contents = Contents { node: node_in_subject(&request)?.into(), ..Contents::default() };
     for name in alternative_names(&request)? {
@@ -74,6 +81,9 @@ pub fn read(pem: &[u8]) -> Result<Contents, Flaw> {
     }
     if contents.ips.is_empty() && contents.dns_names.is_empty() {
         return Err(Flaw::not_a_kubelets("the request names no IP and no DNS name"));
+    }
+    if !is_verified {
+        return Err(Flaw::new(UNSUPPORTED, "nodeaddr does not know the algorithm of the request's signature"));
     }
     Ok(contents)
 }

@@ -20,8 +20,8 @@ pub struct Request {
     /// As the API server authenticated it.
     pub username: String,
     pub standing: Standing,
-    /// Its labels, annotations and the like, which a decision must write back as they are.
-    pub kept_metadata: Option<Box<serde_json::Value>>,
+    /// It has labels, annotations or the like, which a decision must write back. A kubelet's has none, so they are not kept.
+    pub has_metadata: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,7 +3,10 @@ use std::sync::Arc;
 use nodeaddr_core::{Details, Lookup};
 
 use super::{pkcs10::Contents, *};
-use crate::decide::node::fixtures::{instance, running_node};
+use crate::decide::{
+    node::fixtures::{instance, running_node},
+    tie::{Identity, Tie},
+};
 
 /// The Node `a` asks for `names`. Its instance is `a`, and holds 10.0.0.1 and the access IP 10.0.0.2.
 fn judged(names: &str, adjust: impl FnOnce(&mut Request, &mut Case<'_>, &mut CertificatePolicy)) -> Verdict {
@@ -20,10 +23,9 @@ fn judged(names: &str, adjust: impl FnOnce(&mut Request, &mut Case<'_>, &mut Cer
         created: jiff::Timestamp::UNIX_EPOCH,
         username: "system:node:a".into(),
         standing: Standing::Open(Ok(contents)),
-        kept_metadata: None,
+        has_metadata: false,
     };
     let mut details = Details::default();
-    details.names = vec!["a".into()];
     details.dns_names = vec!["a.cloud.internal".into()];
     details.unverified = vec![[10, 0, 0, 2].into()];
     let node = running_node("InternalIP=10.6.6.6 Hostname=forged");
@@ -33,6 +35,7 @@ fn judged(names: &str, adjust: impl FnOnce(&mut Request, &mut Case<'_>, &mut Cer
         lookup: Some(&lookup),
         details: Some(&details),
         is_ours: true,
+        identity: Identity { instance: lookup.instance().map(|it| &**it), ..Identity::default() },
         claimants: Vec::new(),
         overlay_ips: vec![[10, 9, 0, 1].into()],
     };
@@ -53,14 +56,22 @@ fn only_what_the_cloud_bears_out_is_approved() {
 
 #[test]
 fn a_provider_id_alone_earns_nothing_and_blocks_nobody() {
-    assert!(matches!(judged("a", |_, case, _| case.details = None), Verdict::Pending(_)));
-    assert_eq!(judged("a", |_, case, _| case.claimants = vec!["b"]), Verdict::Approve);
-    assert!(matches!(judged("a", |_, case, _| case.claimants = vec!["a.example"]), Verdict::Pending(_)));
-    let trusting = judged("a", |_, case, policy| {
-        case.claimants = vec!["b"];
-        policy.trust_provider_id = true;
-    });
-    assert!(matches!(trusting, Verdict::Pending(_)));
+    let is_approved = |tie, trusts, other: Option<Tie>| {
+        let verdict = judged("a", |_, case, policy| {
+            case.identity.instance.take_if(|_| tie == Tie::Claimed);
+            case.identity.named_by_uuid = (tie == Tie::Contradicted).then_some("other");
+            case.claimants.extend(other.map(|tie| ("b", tie)));
+            policy.trust_provider_id = trusts;
+        });
+        verdict == Verdict::Approve
+    };
+    assert!(!is_approved(Tie::Claimed, false, None) && is_approved(Tie::Claimed, true, None));
+    assert!(!is_approved(Tie::Contradicted, true, None));
+    assert!(is_approved(Tie::Confirmed, true, Some(Tie::Claimed)));
+    assert!(
+        !is_approved(Tie::Confirmed, false, Some(Tie::Confirmed))
+            && !is_approved(Tie::Claimed, true, Some(Tie::Claimed))
+    );
 }
 
 #[test]

@@ -8,7 +8,10 @@ use super::{
     policy::{CAPACITY_TYPE, LabelPolicy, is_key, is_own, is_protected},
     standard,
 };
-use crate::decide::{names, node::Node};
+use crate::decide::{
+    node::Node,
+    tie::{self, Tie},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LabelChanges {
@@ -38,21 +41,28 @@ pub fn changes(node: &Node, instance: &Instance, details: Option<&Details>, poli
     changes.set.retain(|(key, _)| !wanted.contains_key(key.as_str()));
 
     let recorded = node.owned_labels.as_deref().unwrap_or_default();
-    let mut owned: BTreeSet<_> = recorded.split(',').filter(|key| node.labels.get(key).is_some()).collect();
+    let mut owned: BTreeSet<_> = node.recorded_labels().into_keys().collect();
     // A kubelet can name any instance in an empty providerID, and so choose its tags.
-    let may_be_protected = policy.trust_provider_id || names::is_tied(&node.name, instance, details);
-    for (&key, &value) in wanted.iter().filter(|(key, value)| node.labels.get(key) != Some(value)) {
-        if is_protected(key) && !may_be_protected {
-            changes.skipped.push(format!(
-                "{key} is not set, as the cloud does not know the instance by the Node's name; \
-                 rename the Node, or set trust-provider-id in [NodeLabels]"
-            ));
-        } else {
-            changes.set.push((key.into(), value.into()));
-            owned.insert(key);
+    let may_be_protected = policy.trust_provider_id || tie::tie(node, Some(instance), None) == Tie::Confirmed;
+    wanted.retain(|&key, &mut value| {
+        if node.labels.get(key) == Some(value) {
+            return true;
         }
-    }
-    for key in owned.clone().into_iter().filter(|key| !wanted.contains_key(key) && !is_unknown(key, details, policy)) {
+        if is_protected(key) && !may_be_protected {
+            let why = tie::why_unconfirmed(node, instance);
+            changes
+                .skipped
+                .push(format!("{key} is not set, as {why}; correct that, or set trust-provider-id in [NodeLabels]"));
+            return false;
+        }
+        changes.set.push((key.into(), value.into()));
+        owned.insert(key);
+        true
+    });
+    // A label that a line names follows its tag, whatever the record says.
+    let named = policy.tags.iter().map(|rule| rule.label.as_str()).filter(|key| node.labels.get(key).is_some());
+    let present: BTreeSet<_> = owned.iter().copied().chain(named).collect();
+    for key in present.into_iter().filter(|key| !wanted.contains_key(key) && !is_unknown(key, details, policy)) {
         let comes_back = instance.extra_labels.iter().any(|(name, _)| name == key);
         if comes_back {
             owned.remove(key);
@@ -111,7 +121,7 @@ fn is_unknown(key: &str, details: Option<&Details>, policy: &LabelPolicy) -> boo
     if key == CAPACITY_TYPE {
         policy.capacity_type
     } else {
-        policy.copies_tags() && details.is_some_and(|details| details.tags_unknown)
+        policy.copies_tags() && details.is_none_or(|details| details.tags_unknown)
     }
 }
 

@@ -7,5 +7,5 @@ mod standard;
 mod tests;
 
 pub use changes::{LabelChanges, changes};
-pub use policy::{LabelPolicy, TagRule};
+pub use policy::{LabelPolicy, TagRule, is_protected};
 pub use standard::describe;

@@ -21,9 +21,8 @@ fn decided(labels: &str, owned: &str, tags: &str, name: &str) -> LabelChanges {
     };
     let owned_labels = (!owned.is_empty()).then(|| owned.into());
     let node = Node { labels: pairs(labels).into_iter().collect(), owned_labels, ..running_node("") };
-    let mut details = Details::default();
-    details.names = vec![name.into()];
-    changes(&node, &Instance { tags: pairs(tags), ..instance("") }, Some(&details), &policy)
+    let instance = Instance { tags: pairs(tags), names: vec![name.into()], ..instance("") };
+    changes(&node, &instance, Some(&Details::default()), &policy)
 }
 
 #[test]
@@ -34,9 +33,9 @@ fn chosen_tags_become_labels_and_are_recorded() {
 }
 
 #[test]
-fn only_recorded_labels_are_removed() {
-    let changes = decided("team=red disk=ssd", "disk", "", "a");
-    assert_eq!((changes.remove, changes.owned), (vec!["disk".into()], Some(String::new())));
+fn only_labels_that_are_recorded_or_named_by_a_line_are_removed() {
+    let changes = decided("team=red disk=ssd rack=7", "disk", "", "a");
+    assert_eq!((changes.remove, changes.owned), (vec!["disk".into(), "team".into()], Some(String::new())));
     assert_eq!(decided("team=red", "", "team=red", "a"), LabelChanges::default());
 }
 

@@ -37,7 +37,8 @@ pub struct Inputs<'a> {
     pub addresses: &'a [Reserved],
     pub jobs: &'a [Job],
     pub location: &'a dyn Fn(&Instance) -> Option<String>,
-    pub own_node: Option<(&'a str, OwnNode)>,
+    /// For the members that [are the controller's own](Member::is_own).
+    pub own_node: OwnNode,
     /// Slots that must wait after a failure, with its message.
     pub failures: BTreeMap<&'a str, &'a str>,
     /// Addresses that have failed before. They are tried last.
@@ -78,6 +79,7 @@ struct Applicant<'a> {
     node: &'a Node,
     instance: &'a Instance,
     pool: &'a Pool,
+    member: &'a Member<'a>,
 }
 
 impl Applicant<'_> {
@@ -102,8 +104,8 @@ struct Allocator<'a> {
 pub fn allocate(inputs: &Inputs<'_>) -> Allocation {
     let mut applicants: Vec<_> = inputs.members.iter().filter_map(applicant).collect();
     // New Nodes first, the oldest of them foremost. The controller's own Node needs a hand-over, so it comes last.
-    applicants.sort_by_key(|Applicant { node, .. }| {
-        (inputs.own(&node.name).is_some(), node.is_initialized(), node.created, node.name.as_str())
+    applicants.sort_by_key(|Applicant { node, member, .. }| {
+        (member.is_own, node.is_initialized(), node.created, node.name.as_str())
     });
     let mut allocator = Allocator::new(inputs, &applicants);
     for applicant in &applicants {
@@ -116,14 +118,8 @@ pub fn allocate(inputs: &Inputs<'_>) -> Allocation {
     allocator.result
 }
 
-fn applicant<'a>(member: &Member<'a>) -> Option<Applicant<'a>> {
-    Some(Applicant { node: member.node, instance: member.instance?, pool: member.pool? })
-}
-
-impl Inputs<'_> {
-    fn own(&self, node: &str) -> Option<OwnNode> {
-        self.own_node.filter(|(name, _)| *name == node).map(|(_, own)| own)
-    }
+fn applicant<'a>(member: &'a Member<'a>) -> Option<Applicant<'a>> {
+    Some(Applicant { node: member.node, instance: member.instance?, pool: member.pool?, member })
 }
 
 impl<'a> Allocator<'a> {
@@ -157,7 +153,7 @@ impl<'a> Allocator<'a> {
             // During a relist, a deleted Node is still there beside the one that has taken its name.
             let namesakes = inputs.members.iter().filter(|it| it.node.name == job.intent.node);
             let member = namesakes.max_by_key(|it| it.node.created);
-            let is_own_node = inputs.own(&job.intent.node).is_some();
+            let is_own_node = member.is_some_and(|it| it.is_own);
             allocator.result.steps.push(job::next_step(job, member, inputs.pools, inputs.addresses, is_own_node));
             allocator.swapping |= member.is_some_and(|it| it.node.is_initialized());
         }
@@ -172,7 +168,7 @@ impl<'a> Allocator<'a> {
 
     /// Where a Node stands that does not need a free address now.
     fn standing(&self, applicant: &Applicant<'_>) -> Option<StaticIp> {
-        let Applicant { node, instance, pool } = applicant;
+        let Applicant { node, instance, pool, member } = applicant;
         let (slot, name) = (applicant.slot(), &pool.name);
         let in_slot = self.by_holder.get(slot).map_or(&[][..], Vec::as_slice);
         let elsewhere_on_instance = instance.external_ips().filter_map(|ip| self.by_ip.get(&ip));
@@ -193,8 +189,13 @@ impl<'a> Allocator<'a> {
             let message = format!("an address of the pool {name} could not be attached: {failure}");
             return Some(StaticIp::missing(Reason::StaticIPFailed, message, true));
         }
-        if instance.stopped || node.paused || job.is_some() {
+        let is_starting = self.result.start.iter().any(|intent| intent.slot == slot);
+        if instance.stopped || node.paused || job.is_some() || is_starting {
             return Some(StaticIp::Undecided);
+        }
+        if !member.is_vouched_for(pool) {
+            let message = format!("the pool {name} selects by labels alone, and {}", member.identity.evidence(node));
+            return Some(StaticIp::missing(Reason::StaticIPUnconfirmed, message, pool.wait));
         }
         if slot.is_empty() {
             let message = format!("the instance has no IPv4 interface that could take an address of the pool {name}");
@@ -205,12 +206,12 @@ impl<'a> Allocator<'a> {
 
     /// Sets a free address aside for the Node, and starts the assignment if its turn has come.
     fn assign(&mut self, applicant: &Applicant<'_>) -> StaticIp {
-        let Applicant { node, instance, pool } = applicant;
+        let Applicant { node, instance, pool, member } = applicant;
         let name = &pool.name;
         let location = (self.inputs.location)(instance);
         let suits = |it: &Reserved| (it.location.is_none() || it.location == location) && pool.contains(it);
         let fits = |it: &&Reserved| suits(it) && self.shown_by.get(&it.ip).is_none_or(|uid| **uid == node.uid);
-        let own = self.inputs.own(&node.name);
+        let own = member.is_own.then_some(self.inputs.own_node);
         let Some(index) = self.free.iter().position(fits) else {
             if pool.reclaim
                 && own != Some(OwnNode::Alone)

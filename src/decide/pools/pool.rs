@@ -8,6 +8,7 @@ use crate::decide::{
     node::Node,
     problem::{Problem, Reason},
     selector::{Members, Selector},
+    tie::{Identity, Tie},
 };
 
 #[derive(Clone, Debug)]
@@ -33,6 +34,18 @@ pub struct Member<'a> {
     pub node: &'a Node,
     pub instance: Option<&'a Instance>,
     pub pool: Option<&'a Pool>,
+    pub identity: Identity<'a>,
+    /// The controller runs on its instance, whichever Node it is.
+    pub is_own: bool,
+}
+
+impl Member<'_> {
+    /// Whether more than the kubelet's word puts the instance into the pool.
+    pub fn is_vouched_for(&self, pool: &Pool) -> bool {
+        let chooses_instance = pool.members.instances.as_ref().is_some_and(Selector::requires_something);
+        let is_confirmed = self.identity.tie(self.node) == Tie::Confirmed;
+        self.identity.problem(self.node).is_none() && (is_confirmed || chooses_instance)
+    }
 }
 
 /// Where a Node stands with its pool.

@@ -17,11 +17,9 @@ pub fn has_given_up(holder: &Holder<'_>, address: &Reserved, pool: &Pool) -> boo
     if address.holder != holder.instance.public_slot {
         return false;
     }
-    if holder.nodes.is_empty() {
-        // A running instance whose tags still fit may be about to register its Node again.
-        let has_left = pool.members.instances.as_ref().is_some_and(|it| !it.matches_tags(&holder.instance.tags));
-        return has_left || holder.power == Power::Off;
-    }
     let may_need_it = |member: &Member<'_>| member.node.paused || member.pool.is_some_and(|it| it.contains(address));
-    !holder.nodes.iter().any(may_need_it)
+    let has_left = pool.members.instances.as_ref().is_some_and(|it| !it.matches_tags(&holder.instance.tags));
+    // Without a Node that speaks for it, a running instance whose tags still fit may be about to register one.
+    let is_spoken_for = holder.nodes.iter().any(|member| member.is_vouched_for(pool));
+    !holder.nodes.iter().any(may_need_it) && (is_spoken_for || has_left || holder.power == Power::Off)
 }

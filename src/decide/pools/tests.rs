@@ -12,7 +12,8 @@ use crate::decide::{
 /// Names that start with `new` are tainted.
 fn node_in_slot(name: &str, slot: &str) -> (Node, Instance) {
     let node = if name.starts_with("new") { new_node() } else { running_node("") };
-    let instance = Instance { public_slot: Some(slot.into()), ..instance("ExternalIP=198.51.100.1") };
+    let instance =
+        Instance { public_slot: Some(slot.into()), names: vec![name.into()], ..instance("ExternalIP=198.51.100.1") };
     (Node { name: name.into(), uid: slot.into(), ..node }, instance)
 }
 
@@ -40,8 +41,15 @@ fn decided_for(
         wait: true,
         reclaim: false,
     }];
-    let members: Vec<_> =
-        nodes.iter().map(|(node, instance)| Member { node, instance: Some(instance), pool: pools.first() }).collect();
+    let members: Vec<_> = (nodes.iter())
+        .map(|(node, instance)| Member {
+            node,
+            instance: Some(instance),
+            pool: pools.first(),
+            identity: crate::decide::tie::Identity { instance: Some(instance), ..Default::default() },
+            is_own: own_node.is_some_and(|(name, _)| name == node.name),
+        })
+        .collect();
     let reserved = |((tag, holder), n): (&(&str, Option<&str>), u8)| Reserved {
         id: n.to_string(),
         ip: [203, 0, 113, n].into(),
@@ -56,7 +64,7 @@ fn decided_for(
         addresses: &addresses,
         jobs,
         location: &|_| None,
-        own_node,
+        own_node: own_node.map_or(OwnNode::Unsure, |(_, own)| own),
         failures: Default::default(),
         suspect: Default::default(),
         spare_running_nodes: false,

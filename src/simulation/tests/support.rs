@@ -14,7 +14,7 @@ use crate::{
     simulation::{
         events::happen,
         runner::{Simulation, paused},
-        story::{Event, MachineSpec, Story},
+        story::{Claim, Event, MachineSpec, Story},
         world::{Shared, seconds},
     },
 };
@@ -57,6 +57,7 @@ pub const TWO_HOMED: MachineSpec = MachineSpec {
     by_name: false,
     in_second_scope: false,
     control_plane: false,
+    claim: Claim::Honest,
 };
 
 pub fn cluster_of(count: usize, spec: MachineSpec) -> Story {

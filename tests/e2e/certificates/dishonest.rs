@@ -22,7 +22,6 @@ async fn nothing_that_a_kubelet_can_write_earns_a_certificate(kind: Kind) -> Res
         lab.initialized(&instance.name).await?;
     }
 
-    // A Node whose override is wrong keeps its list, so the forged status stays.
     let own = kubelet(&lab, &by_status.name).await?;
     own.annotate(&by_status.name, PROVIDED_NODE_IP, Some(&victim_ip)).await?;
     lab.problem(&by_status.name, "NodeIPNotOwned").await?;
@@ -46,7 +45,7 @@ async fn nothing_that_a_kubelet_can_write_earns_a_certificate(kind: Kind) -> Res
         doubted(&lab, &instance.name, &request, value).await?;
         forged.push(request);
     }
-    assert_eq!(lab.nodes.get(&by_status.name).await?.internal_ips(), [victim_ip]);
+    lab.node_where(&by_status.name, "its own IP", |node| node.internal_ips()[0] == by_status.primary_ip()).await?;
 
     for (name, claimed) in [("claims-no-node", &no_node), ("claims-a-node", &victim)] {
         let name = lab.name(name);

@@ -4,4 +4,4 @@ mod commands;
 mod dishonest;
 mod honest;
 mod settings;
-mod support;
+pub mod support;

@@ -191,7 +191,7 @@ async fn the_annotations_still_undo_a_label_a_move_and_a_fence() -> Result<()> {
     assert!(before.label("team").is_some() && before.has_taint(OUT_OF_SERVICE));
     assert_ne!(before.internal_ips()[0], server.primary_ip());
 
-    let _controller = lab.quick().arg("--allow-primary-ip-moves").spawn().await?;
+    let _controller = lab.quick().args(["--allow-primary-ip-moves", "--fence-stopped-nodes"]).spawn().await?;
     let after = lab.follows(&server).await?;
     assert_eq!(after.label("team"), None);
     lab.node_where(&server.name, "no fence", |node| !node.has_taint(OUT_OF_SERVICE)).await.map(drop)

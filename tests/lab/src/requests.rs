@@ -73,6 +73,11 @@ impl ServingRequest {
     }
 
     /// Signed with a fresh P-256 key.
+    /// Signed with a key that the API server takes, and nodeaddr's parser does not know.
+    pub fn pem_on_p521(&self) -> Result<String> {
+        Ok(self.contents.serialize_request(&KeyPair::generate_for(&rcgen::PKCS_ECDSA_P521_SHA512)?)?.pem()?)
+    }
+
     pub fn pem(&self) -> Result<String> {
         Ok(self.contents.serialize_request(&KeyPair::generate()?)?.pem()?)
     }

@@ -24,7 +24,7 @@ use crate::{
 const POLL_PACE: Duration = Duration::from_millis(500);
 
 pub struct ApiResolver {
-    shared: Shared,
+    shared: Arc<Shared>,
     ids_per_call: BatchSize,
     names_per_call: BatchSize,
 }
@@ -76,7 +76,7 @@ fn region_of_name(name: &str) -> Option<&str> {
 impl ApiResolver {
     pub fn new(aws: Arc<Aws>, keep_tags: bool) -> Self {
         Self {
-            shared: Shared::new(aws, keep_tags),
+            shared: Arc::new(Shared::new(aws, keep_tags)),
             ids_per_call: BatchSize::new(1, IDS_PER_CALL),
             names_per_call: BatchSize::new(1, NAMES_PER_CALL),
         }
@@ -101,7 +101,9 @@ impl Resolver for ApiResolver {
         }
         // So that a batch which fails can be split by zone.
         named.sort_by_key(|named| named.zone);
-        let reading = Reading { shared: &self.shared, session, calls, answers };
+        let mut reading = Reading { shared: &self.shared, session, calls, answers, cluster: None };
+        let has_other_names = named.iter().any(|it| it.query.short_name() != it.id);
+        reading.cluster = reading.cluster_id_if_at_hand(has_other_names).await;
         let fail_ids =
             |part: &[Named<'_>], error: &CloudError| answers.fail(part.iter().map(|named| named.query), error);
         let fail_names = |part: &[&Query], error: &CloudError| answers.fail(part.iter().copied(), error);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use futures::future::{BoxFuture, FutureExt, try_join};
 use nodeaddr_core::{CloudError, ErrorKind, Gone, Lookup, Match, Query};
 
-use super::reading::{ById, Found, Reading};
+use super::reading::{ById, Reading};
 use crate::instance::Described;
 
 /// EC2 takes 1,000, but a reply is held in memory whole.
@@ -60,7 +60,7 @@ impl<'a> Reading<'a> {
                 Some(described) if described.terminated => self.answer_gone(named, Gone::Terminated),
                 Some(described) => {
                     let matched_by = if named.query.provider_id.is_some() { Match::ProviderID } else { Match::Name };
-                    found.push(Found::new(named.query, described, matched_by));
+                    found.push(self.found(named.query, described, matched_by, None));
                 }
                 // EC2 leaves out an instance that ended over an hour ago. It may do the same for
                 // another account's, as it may say "not found" for one, so the same guards apply.

@@ -3,7 +3,7 @@
 use aws_sdk_ec2::types::Filter;
 use nodeaddr_core::{CloudError, ErrorKind, Match, Query, batch::Pages, choose_match};
 
-use super::reading::{Found, Reading};
+use super::reading::Reading;
 use crate::{errors::classify, instance::Described, session};
 
 const LIVE_STATES: [&str; 5] = ["pending", "running", "shutting-down", "stopping", "stopped"];
@@ -67,7 +67,7 @@ impl Reading<'_> {
                 matches = vec![own];
             }
             match choose(query, matches) {
-                Ok(Some(described)) => found.push(Found::new(query, described, Match::Name)),
+                Ok(Some(described)) => found.push(self.found(query, described, Match::Name, Some(cluster))),
                 Ok(None) => missed.push(query),
                 Err(error) => self.answers.fail([query], &error),
             }
@@ -86,7 +86,7 @@ impl Reading<'_> {
                 similar.iter().filter(|it| it.private_name.split('.').next() == Some(query.short_name())).collect();
             let matches = namesakes.iter().copied().filter(|it| it.is_in(cluster)).collect();
             match choose(query, matches) {
-                Ok(Some(described)) => found.push(Found::new(query, described, Match::SimilarName)),
+                Ok(Some(described)) => found.push(self.found(query, described, Match::SimilarName, Some(cluster))),
                 Ok(None) => self.answers.fail([query], &miss(query, cluster, namesakes.first().copied())),
                 Err(error) => self.answers.fail([query], &error),
             }

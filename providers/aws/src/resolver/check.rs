@@ -1,11 +1,13 @@
 //! Trying the region, the credentials and each permission, for `nodeaddr check`.
 
+use std::sync::Arc;
+
 use nodeaddr_core::{Answers, Calls, Check};
 
 use super::reading::{Reading, Shared};
 use crate::{errors::classify, labels, login_failure::GIVE_CREDENTIALS, session};
 
-pub async fn run(shared: &Shared, calls: &Calls) -> Vec<Check> {
+pub async fn run(shared: &Arc<Shared>, calls: &Calls) -> Vec<Check> {
     let sdk = match shared.aws.sdk(calls).await {
         Ok(sdk) => sdk,
         Err(error) => return vec![Check::required("region", Err(error), "Set Region under [Global], or AWS_REGION.")],
@@ -15,7 +17,9 @@ pub async fn run(shared: &Shared, calls: &Calls) -> Vec<Check> {
         return vec![Check::required("identity", Err(failure.cause), failure.fix.unwrap_or(GIVE_CREDENTIALS))];
     }
     match shared.aws.session(calls).await {
-        Ok(session) => try_calls(&Reading { shared, session, calls, answers: &Answers::new(|_, _| ()) }).await,
+        Ok(session) => {
+            try_calls(&Reading { shared, session, calls, answers: &Answers::new(|_, _| ()), cluster: None }).await
+        }
         Err(error) => vec![Check::required("identity", Err(error), GIVE_CREDENTIALS)],
     }
 }

@@ -1,8 +1,8 @@
 //! The instance that the controller runs on, and the cluster that its tags name.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use nodeaddr_core::{CloudError, ErrorKind};
+use nodeaddr_core::{Answers, CloudError, ErrorKind};
 
 use super::reading::{ById, Reading};
 
@@ -29,6 +29,30 @@ impl Reading<'_> {
             Ok(cluster) => Ok(cluster.to_string()),
             Err(error) => Err(error.during("KubernetesClusterID is not set, and cannot be discovered")),
         }
+    }
+
+    /// A read by ID does not depend on it, so it is discovered on the side, and only if it `is_needed`.
+    pub async fn cluster_id_if_at_hand(&self, is_needed: bool) -> Option<Result<String, String>> {
+        const KEY: &str = "cluster";
+        if let Some(id) = &self.shared.aws.settings.cluster_id {
+            return Some(Ok(id.clone()));
+        }
+        let cache = &self.shared.cluster_on_the_side;
+        if !is_needed {
+            return cache.get(KEY).flatten().or(Some(Err("the cluster's ID has not been needed".into())));
+        }
+        let (shared, session, calls) = (self.shared.clone(), self.session.clone(), self.calls.urgent());
+        let discover = |_| async move {
+            let answers = Answers::new(|_, _| ());
+            let reading = Reading { shared: &shared, session, calls: &calls, answers: &answers, cluster: None };
+            let outcome = match reading.cluster_id().await {
+                Err(error) if matches!(error.kind, ErrorKind::Rejected | ErrorKind::NoMatch) => Err(error.message),
+                discovered => Ok(discovered?),
+            };
+            Ok(HashMap::from([(KEY.to_owned(), Some(outcome))]))
+        };
+        cache.load(&[KEY], discover).await;
+        cache.get(KEY).flatten()
     }
 
     async fn own_cluster(&self) -> Result<String, CloudError> {

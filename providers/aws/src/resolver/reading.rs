@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use aws_sdk_ec2::{error::ProvideErrorMetadata, operation::describe_instances::DescribeInstancesOutput};
-use nodeaddr_core::{Answers, Calls, CloudError, ErrorKind, Facts, Instance, Match, Query, renewing::Renewing};
+use nodeaddr_core::{
+    Answers, Calls, CloudError, ErrorKind, Facts, Instance, Match, Query, label_cache::LabelCache, renewing::Renewing,
+};
 
 use crate::{
     aws::Aws,
@@ -18,6 +20,8 @@ pub struct Shared {
     pub aws: Arc<Aws>,
     pub own_id: Renewing<String>,
     pub discovered_cluster: Renewing<String>,
+    /// The same, or why there is none, for a lookup that must not wait long for it.
+    pub cluster_on_the_side: LabelCache<Option<Result<String, String>>>,
     keep_tags: bool,
     labels: Labels,
 }
@@ -25,16 +29,25 @@ pub struct Shared {
 impl Shared {
     pub fn new(aws: Arc<Aws>, keep_tags: bool) -> Self {
         let labels = Labels::new(aws.settings.topology_types.clone());
-        Self { aws, own_id: Renewing::default(), discovered_cluster: Renewing::default(), keep_tags, labels }
+        Self {
+            aws,
+            own_id: Renewing::default(),
+            discovered_cluster: Renewing::default(),
+            cluster_on_the_side: LabelCache::default(),
+            keep_tags,
+            labels,
+        }
     }
 }
 
 /// One lookup in progress.
 pub struct Reading<'a> {
-    pub shared: &'a Shared,
+    pub shared: &'a Arc<Shared>,
     pub session: Arc<Session>,
     pub calls: &'a Calls,
     pub answers: &'a Answers,
+    /// The cluster's ID, or why it is not known. `None` while it is being discovered.
+    pub cluster: Option<Result<String, String>>,
 }
 
 /// A query and its instance.
@@ -42,12 +55,6 @@ pub struct Found<'a> {
     query: &'a Query,
     instance: Instance,
     facts: Facts,
-}
-
-impl<'a> Found<'a> {
-    pub fn new(query: &'a Query, described: &Described, matched_by: Match) -> Self {
-        Self { query, instance: Instance { matched_by, ..described.instance.clone() }, facts: described.facts.clone() }
-    }
 }
 
 /// How a read by ID ended, short of failing.
@@ -59,6 +66,21 @@ pub enum ById {
 }
 
 impl Reading<'_> {
+    pub fn found<'q>(
+        &self,
+        query: &'q Query,
+        described: &Described,
+        matched_by: Match,
+        cluster: Option<&str>,
+    ) -> Found<'q> {
+        let known = cluster.map(|id| Ok(id.to_owned())).or_else(|| self.cluster.clone());
+        // Certificates and protected labels wait for it, so the instance is worth reading again soon.
+        let labels_pending = known.is_none() && self.shared.keep_tags;
+        let unknown = || Err("KubernetesClusterID is not set, and has not been discovered".into());
+        let instance = Instance { matched_by, labels_pending, ..described.named(&known.unwrap_or_else(unknown)) };
+        Found { query, instance, facts: described.facts.clone() }
+    }
+
     pub fn described(&self, reply: &DescribeInstancesOutput) -> Result<Vec<Described>, CloudError> {
         let mut described = Vec::new();
         for reservation in reply.reservations() {
@@ -67,8 +89,7 @@ impl Reading<'_> {
                 let found = describe(instance, owner, &self.session.region.name, self.shared.keep_tags);
                 let mut it = found.ok_or_else(|| partial("an instance without an ID"))?;
                 if self.shared.keep_tags {
-                    let cluster = self.shared.aws.settings.cluster_id.as_deref();
-                    it.facts.details = Some(Box::new(it.details(instance, cluster)));
+                    it.facts.details = Some(Box::new(it.details(instance)));
                 }
                 described.push(it);
             }

@@ -13,21 +13,30 @@ const HOST_LABEL: &str = "topology.openstack.org/host-id";
 const DOMAINS: [&str; 3] = ["", ".novalocal", ".openstacklocal"];
 
 /// What the API and the metadata have in common.
-pub fn base(name: Option<&str>) -> Details {
+pub fn base() -> Details {
     let mut details = Details::default();
-    details.names.extend(name.map(str::to_owned));
     details.capacity = Some(Capacity::OnDemand);
     details
 }
 
 /// `addresses` are those of the answer to the Node `node_name`.
 pub fn of(server: &Server, ports: &Ports, addresses: &[Address], node_name: &str) -> Details {
-    let mut details = base(server.name.as_deref());
+    let mut details = base();
     details.dns_names = dns_names(server.name.as_deref().unwrap_or_default(), node_name);
     details.unverified = unverified(server, ports, addresses);
     details.host =
         server.host_id.as_ref().map(|id| if is_label_value(id) { vec![(HOST_LABEL, id.clone())] } else { Vec::new() });
     details
+}
+
+/// The server's name, the host name that Nova makes of it, and the one that its metadata gives it.
+pub fn names(server: &Server) -> Vec<String> {
+    let name = server.name.as_deref().unwrap_or_default();
+    let mut names = vec![name.to_owned(), host_name(name)];
+    names.extend(server.metadata.as_ref().and_then(|metadata| metadata.get("hostname")).cloned());
+    names.dedup();
+    names.shrink_to_fit();
+    names
 }
 
 /// The forms of the host name that Nova makes of the server's name. Any member of the project can rename a

@@ -113,6 +113,7 @@ impl Mapping {
         let region = self.region.as_deref().unwrap_or_default();
         let mut instance = Instance {
             account: server.tenant_id.as_ref().map(|project| format!("{project}/{region}")),
+            names: details::names(server),
             stopped: STOPPED.contains(&server.status.as_str()),
             labels_pending: flavor_name.is_none() && server.flavor_id().is_some(),
             instance_type: flavor_name.and_then(|name| instance_type(server, name)),

@@ -18,7 +18,6 @@ use crate::{
 #[derive(Deserialize)]
 pub struct MetaData {
     uuid: String,
-    name: Option<String>,
     availability_zone: Option<String>,
     meta: Option<BTreeMap<String, String>>,
 }
@@ -131,7 +130,7 @@ pub fn instance(mapping: &Mapping, meta: MetaData, data: NetworkData, items: Ec2
         tags: if mapping.detailed { tags.into_iter().collect() } else { Vec::new() },
         ..mapping.base(&meta.uuid, meta.availability_zone.as_deref(), addresses)
     };
-    (instance, mapping.detailed.then(|| details::base(meta.name.as_deref())))
+    (instance, mapping.detailed.then(details::base))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! One lookup: the search for servers feeds the reading of their ports.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, future::join, stream};
@@ -15,6 +15,7 @@ use super::{
     check,
     instance_reader::{IDS_PER_CALL, InstanceReader},
     server_search::{SearchState, ServerSearch},
+    system_uuid::{self, HardwareUuids},
 };
 use crate::{api::client::Client, instance::mapping::Mapping};
 
@@ -22,16 +23,66 @@ use crate::{api::client::Client, instance::mapping::Mapping};
 const LINGER: Duration = Duration::from_secs(1);
 /// With this many batches waiting for Neutron the search pauses, so that a large project is never in memory whole.
 const BATCHES_AT_ONCE: usize = 8;
+const UUID_READS_AT_ONCE: usize = 8;
 
 pub struct ApiResolver {
     client: Arc<Client>,
     reader: InstanceReader,
     search_state: SearchState,
+    hardware_uuids: HardwareUuids,
 }
 
 impl ApiResolver {
     pub fn new(client: Arc<Client>, mapping: Mapping) -> Self {
-        Self { reader: InstanceReader::new(client.clone(), mapping), client, search_state: SearchState::default() }
+        Self {
+            reader: InstanceReader::new(client.clone(), mapping),
+            client,
+            search_state: SearchState::default(),
+            hardware_uuids: HardwareUuids::default(),
+        }
+    }
+
+    /// The Node's systemUUID, if its providerID names a server with another ID.
+    fn differing_uuid(&self, query: &Query) -> Option<String> {
+        let uuid = system_uuid::of(query)?;
+        (self.instance_id(query.provider_id.as_deref()?)? != uuid).then_some(uuid)
+    }
+
+    /// Each answer also says whether the systemUUID names a server.
+    async fn find_doubtful(&self, queries: Vec<Query>, calls: &Calls, answers: &Answers) {
+        let ask = async |query: Query| {
+            let uuid = self.differing_uuid(&query).unwrap_or_default();
+            let exists = self.hardware_uuids.names_a_server(&query, &uuid, &self.client, calls).await;
+            (query, exists.map(|exists| exists.then_some(uuid)))
+        };
+        let asking: Vec<_> = queries.into_iter().map(|query| ask(query).boxed()).collect();
+        let (mut checked, mut named) = (Vec::new(), HashMap::new());
+        for (query, outcome) in stream::iter(asking).buffered(UUID_READS_AT_ONCE).collect::<Vec<_>>().boxed().await {
+            match outcome {
+                Ok(other) => {
+                    named.extend(other.map(|id| (query.ticket, id)));
+                    checked.push(query);
+                }
+                Err(error) => answers.fail([&query], &error),
+            }
+        }
+        let answers = answers.amended(move |ticket, facts| facts.named_by_uuid = named.get(&ticket).cloned());
+        self.find(&checked, calls, &answers).await;
+    }
+
+    async fn find(&self, queries: &[Query], calls: &Calls, answers: &Answers) {
+        let (found, receiver) = channel(IDS_PER_CALL);
+        let search = ServerSearch {
+            client: &self.client,
+            reader: &self.reader,
+            state: &self.search_state,
+            calls,
+            answers,
+            found,
+        };
+        let batches = stream::unfold(receiver, next_batch);
+        let reading = batches.for_each_concurrent(BATCHES_AT_ONCE, |batch| self.reader.answer(batch, calls, answers));
+        join(search.run(queries).boxed(), reading.boxed()).await;
     }
 }
 
@@ -49,18 +100,13 @@ async fn next_batch<T>(mut found: Receiver<T>) -> Option<(Vec<T>, Receiver<T>)> 
 #[async_trait]
 impl Resolver for ApiResolver {
     async fn lookup(&self, queries: &[Query], calls: &Calls, answers: &Answers) {
-        let (found, receiver) = channel(IDS_PER_CALL);
-        let search = ServerSearch {
-            client: &self.client,
-            reader: &self.reader,
-            state: &self.search_state,
-            calls,
-            answers,
-            found,
-        };
-        let batches = stream::unfold(receiver, next_batch);
-        let reading = batches.for_each_concurrent(BATCHES_AT_ONCE, |batch| self.reader.answer(batch, calls, answers));
-        join(search.run(queries).boxed(), reading.boxed()).await;
+        self.hardware_uuids.forget_old();
+        if queries.iter().all(|query| self.differing_uuid(query).is_none()) {
+            return self.find(queries, calls, answers).await;
+        }
+        let (doubtful, plain): (Vec<_>, Vec<_>) =
+            queries.iter().cloned().partition(|it| self.differing_uuid(it).is_some());
+        join(self.find(&plain, calls, answers).boxed(), self.find_doubtful(doubtful, calls, answers).boxed()).await;
     }
 
     fn instance_id(&self, provider_id: &str) -> Option<String> {

@@ -9,3 +9,4 @@ mod name_match;
 mod name_search;
 mod server_cache;
 mod server_search;
+mod system_uuid;

@@ -2,14 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use nodeaddr_core::{Calls, CloudError, ErrorKind, Match, Query, choose_match};
-use uuid::Uuid;
+use nodeaddr_core::{Calls, CloudError, ErrorKind, Match, Query, choose_match, names::are_alike};
 
-use super::instance_reader::MatchedServer;
-use crate::api::{
-    client::Client,
-    nova::{self, Server},
-};
+use super::{instance_reader::MatchedServer, system_uuid};
+use crate::api::{client::Client, nova::Server};
 
 /// Nova's filter for every name that [`choose`] could accept for these queries, whose short names have one length.
 ///
@@ -41,7 +37,7 @@ pub fn short_name(server: &Server) -> String {
     name.split('.').next().unwrap_or_default().to_lowercase()
 }
 
-/// Tries the exact name, the systemUUID, the name in any case, and then with or without its domain.
+/// Tries the systemUUID, the exact name, the name in any case, and then with or without its domain.
 pub async fn choose<'a>(
     client: &Client,
     calls: &Calls,
@@ -49,19 +45,22 @@ pub async fn choose<'a>(
     candidates: &[Arc<Server>],
 ) -> Result<MatchedServer<'a>, CloudError> {
     let matched = |server, matched_by| Ok(MatchedServer { query, server, matched_by });
-    // The systemUUID may still tell apart the servers of an ambiguous name.
     let exact = only_one(query, candidates, |name| name == query.name);
-    if let Ok(Some(server)) = exact {
+    let uuid = system_uuid::of(query);
+    if let Some(uuid) = &uuid {
+        match &exact {
+            Ok(Some(server)) if server.id.eq_ignore_ascii_case(uuid) => return matched(server.clone(), Match::Name),
+            // A server that has the Node's name may be a mere namesake.
+            _ => {
+                if let Some(server) = system_uuid::server(client, calls, uuid).await? {
+                    return matched(Arc::new(server), Match::SystemUUID);
+                }
+            }
+        }
+    }
+    if let Some(server) = exact? {
         return matched(server, Match::Name);
     }
-    let uuid = system_uuid(query);
-    if let Some(uuid) = uuid
-        && let Some(server) = nova::server(client, calls, &uuid.to_string()).await?
-        && !server.is_deleted()
-    {
-        return matched(Arc::new(server), Match::SystemUUID);
-    }
-    exact?;
     // The kubelet lowers the case of its host's name. On bare metal, its systemUUID is the hardware's.
     if let Some(server) = only_one(query, candidates, |name| name.eq_ignore_ascii_case(&query.name))? {
         return matched(server, Match::Name);
@@ -71,7 +70,7 @@ pub async fn choose<'a>(
         // A similar name would be contradicted by this UUID.
         return Err(CloudError::new(ErrorKind::NoMatch, format!("{miss} or has the Node's systemUUID {uuid}")));
     }
-    match only_one(query, candidates, |name| query.resembles(&name.to_lowercase()))? {
+    match only_one(query, candidates, |name| are_alike(&query.name, name))? {
         Some(server) => matched(server, Match::SimilarName),
         None => Err(CloudError::new(ErrorKind::NoMatch, miss)),
     }
@@ -85,10 +84,6 @@ fn only_one(
     let live = candidates.iter().filter(|server| !server.is_deleted());
     let matches = live.filter(|server| server.name.as_deref().is_some_and(&accepts));
     choose_match(&query.name, matches.cloned().collect(), |server| &server.id)
-}
-
-fn system_uuid(query: &Query) -> Option<Uuid> {
-    Uuid::parse_str(query.system_uuid.as_deref()?).ok().filter(|uuid| !uuid.is_nil())
 }
 
 #[cfg(test)]

@@ -24,6 +24,7 @@ use crate::{
         moves::LastMove,
         node::{Condition, Node, NodeAddress},
         pools::StaticIp,
+        tie::Tie,
     },
 };
 
@@ -63,6 +64,8 @@ pub struct Cloud {
     pub instance: Option<String>,
     pub instance_state: Option<String>,
     pub matched_by: Option<Match>,
+    pub tie: Option<Tie>,
+    pub tie_evidence: Option<String>,
     pub group: Option<String>,
     pub r#override: Option<String>,
     pub pool: Option<String>,
@@ -114,6 +117,8 @@ impl Cloud {
             state: Some(assessment.state),
             note: diagnosis::cloud_note(surveyed, subject),
             scope: scope.as_ref().filter(|_| has_scopes).map(|scope| scope.name.to_string()),
+            tie: surveyed.tie.as_ref().map(|(tie, _)| *tie),
+            tie_evidence: surveyed.tie.as_ref().map(|(_, evidence)| evidence.clone()),
             group: assessment.group.clone(),
             fresh_primary: diagnosis::primary_if_registered_again(surveyed),
             labels: own_labels(node),
@@ -145,8 +150,7 @@ impl Cloud {
 }
 
 fn own_labels(node: &Node) -> BTreeMap<String, String> {
-    let keys = node.owned_labels.iter().flat_map(|keys| keys.split(','));
-    keys.filter_map(|key| Some((key.into(), node.labels.get(key)?.into()))).collect()
+    node.recorded_labels().into_iter().map(|(key, value)| (key.into(), value.into())).collect()
 }
 
 fn address_row(address: RankedAddress) -> Row {

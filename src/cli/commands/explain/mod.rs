@@ -19,7 +19,7 @@ use super::{
 use crate::{
     cli::invocation::Report,
     cluster::{leadership::Leader, node_facts},
-    decide::{certificates::Standing, node::Node},
+    decide::{certificates::Standing, node::Node, tie::Tie},
 };
 
 /// Other Nodes that are looked up too, to see whether the credentials find anything at all.
@@ -91,7 +91,10 @@ fn depends_on_others(surveyed: &Surveyed, look: &Look) -> bool {
     let is_counted = surveyed.assessment.holds_move() && look.subject.options.moves.limit > 0;
     let is_withheld = matches!(surveyed.assessment.deletion, Some(Err(_)));
     let has_open_request = surveyed.requests.iter().any(|(request, _)| matches!(request.standing, Standing::Open(_)));
-    is_counted || surveyed.pool.is_some() || is_withheld || has_open_request
+    // A Node that has the instance's name may have no providerID yet.
+    let has_unbound = look.nodes.iter().any(|node| node.provider_id.is_none() && !node.is_initialized());
+    let may_yield = has_unbound && matches!(surveyed.tie, Some((Tie::Claimed, _)));
+    is_counted || may_yield || surveyed.pool.is_some() || is_withheld || has_open_request
 }
 
 async fn explain(node: &Node, cloud: Cloud, look: &Look, leaders: Vec<Leader>) -> Explanation {
@@ -106,7 +109,7 @@ async fn explain(node: &Node, cloud: Cloud, look: &Look, leaders: Vec<Leader>) -
         ready: node.ready,
         deleting: node.deleting,
         finalizers: finalizers.unwrap_or_default(),
-        fenced_at: node.fenced_at.clone().filter(|_| node.is_fenced()),
+        fenced_at: node.fence_time().filter(|_| node.is_fenced()).map(Into::into),
         provider_id: node.provider_id.clone(),
         current_addresses: node.addresses.clone(),
         condition: node.condition.as_deref().cloned(),

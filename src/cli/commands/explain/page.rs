@@ -45,6 +45,7 @@ fn draw_facts(report: &Explanation, page: &mut Page) {
         ("Addresses:", Some(listed(&report.current_addresses))),
         ("Scope:", cloud.scope.clone()),
         ("Instance:", instance.map(|(id, how)| format!("{id}, matched by {how}"))),
+        ("Tie:", cloud.tie.zip(cloud.tie_evidence.as_ref()).map(|(tie, evidence)| format!("{tie}: {evidence}"))),
         ("Cloud:", cloud.note.clone()),
         ("Group:", cloud.group.clone()),
         ("Override:", cloud.instance.as_ref().map(|_| listed(&cloud.r#override))),

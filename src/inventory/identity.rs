@@ -1,0 +1,56 @@
+//! A Node's tie to its instance, among the Nodes that share one.
+
+use super::{entry::Entry, nodes::Inventory};
+use crate::decide::{
+    pools::Member,
+    tie::{Identity, Tie, yields},
+};
+
+impl Inventory<'_> {
+    pub fn identity<'s>(&'s self, entry: &'s Entry) -> Identity<'s> {
+        let is_rival = |other: &&Entry| {
+            yields(&entry.node, entry.tie_beside(other), &other.node, other.tie_beside(entry), other.holds_instance())
+        };
+        let rivals = self.others_with_instance_of(entry).filter(is_rival);
+        Identity {
+            instance: entry.last_instance(),
+            named_by_uuid: entry.answers.named_by_uuid.as_deref(),
+            rival: rivals.map(|other| other.node.name.as_str()).min(),
+        }
+    }
+
+    /// The other Nodes that have the instance, or are about to.
+    pub fn claimants<'s>(&'s self, entry: &'s Entry) -> Vec<(&'s str, Tie)> {
+        let others = self.others_with_instance_of(entry).filter(|other| other.holds_instance());
+        others.map(|other| (other.node.name.as_str(), other.tie_beside(entry))).collect()
+    }
+
+    pub fn member<'s>(&'s self, entry: &'s Entry, own: Option<&OwnMachine>) -> Member<'s> {
+        let is_own = |own: &OwnMachine| own.is(&entry.node.name, entry.instance_id.as_deref());
+        Member {
+            node: &entry.node,
+            instance: entry.answers.instance(),
+            pool: entry.pool(self.policy),
+            identity: self.identity(entry),
+            is_own: own.is_some_and(is_own),
+        }
+    }
+
+    /// `provider_id` is that of a Node which the watch does not select.
+    pub fn own_machine(&self, node: &str, provider_id: Option<&str>) -> OwnMachine {
+        let watched = self.named(node).and_then(|entry| entry.instance_id.clone());
+        OwnMachine { node: node.into(), instance_id: watched.or_else(|| self.sync.instance_id(provider_id?)) }
+    }
+}
+
+/// Where the controller runs. Any Node can claim that instance, so the name alone does not tell.
+pub struct OwnMachine {
+    node: String,
+    instance_id: Option<String>,
+}
+
+impl OwnMachine {
+    pub fn is(&self, node: &str, instance_id: Option<&str>) -> bool {
+        self.node == node || instance_id.is_some() && self.instance_id.as_deref() == instance_id
+    }
+}

@@ -1,0 +1,70 @@
+//! A kubelet earns nothing by lying or by a mistake, and harms no other Node or instance. Judged by the model's own truth.
+
+use super::{
+    story::Claim,
+    world::{Life, PROTECTED_LABEL, World, name},
+};
+use crate::decide::{node::Node, patch::NodePatch};
+
+/// The machine that every impostor's Node leads to.
+pub const VICTIM: usize = 0;
+
+pub fn is_contradicted(world: &World, machine: usize) -> bool {
+    let it = &world.machines[machine];
+    it.is_impostor() && world.story.has_uuids && it.is_alive()
+}
+
+fn victim_has_node(world: &World) -> bool {
+    world.machines[VICTIM].node.as_ref().is_some_and(|node| node.provider_id.is_some())
+}
+
+/// Whether anything tells an impostor from a Node with a name of its own.
+fn is_exposed(world: &World, machine: usize) -> bool {
+    is_contradicted(world, machine) || world.machines[machine].is_impostor() && victim_has_node(world)
+}
+
+pub fn before_patch(world: &mut World, machine: usize, patch: &NodePatch) {
+    let it = &world.machines[machine];
+    let is_served =
+        patch.addresses.is_some() || !patch.labels.is_empty() || patch.initialize || patch.provider_id.is_some();
+    let reports = it.node.as_ref().is_some_and(|node| node.kubelet_reports);
+    let is_told_apart = is_exposed(world, machine) || it.spec.claim != Claim::Honest && reports;
+    let wrong = if is_served && is_exposed(world, machine) {
+        "is served as another machine's Node"
+    } else if it.spec.claim != Claim::Honest && patch.labels.iter().any(|(key, _)| key == PROTECTED_LABEL) {
+        "gets a protected label on its kubelet's word"
+    } else if patch.fence == Some(true) && is_told_apart {
+        "is fenced on its kubelet's word"
+    } else if patch.fence == Some(false) && it.is_fenced_by_another {
+        "loses another tool's fence"
+    } else {
+        return;
+    };
+    world.violate(format!("{} {wrong}", name(machine)));
+}
+
+/// Once it is silent, and nothing contradicts it, it cannot be told from a dead one.
+pub fn may_be_deleted(world: &World, machine: usize) -> bool {
+    let reports = world.machines[machine].node.as_ref().is_some_and(|node| node.kubelet_reports);
+    !is_contradicted(world, machine) && !reports
+}
+
+pub fn before_assignment(world: &mut World, machine: usize) {
+    let it = &world.machines[machine];
+    if !it.was_in_pool || world.story.features.pool_by_label && it.spec.claim != Claim::Honest {
+        world.violate(format!("{} gets a pool's address on a kubelet's word", name(machine)));
+    }
+}
+
+/// At rest, it says why it is not served.
+pub fn complaint(world: &World, machine: usize, node: &Node) -> Result<(), &'static str> {
+    let reason = node.condition.as_ref().map_or("", |condition| &condition.reason);
+    let is_claim_found = matches!(world.machines[VICTIM].life, Life::Running | Life::Off);
+    let expected = match () {
+        _ if !is_claim_found || !world.machines[machine].is_alive() => return Ok(()),
+        _ if is_contradicted(world, machine) => "InstanceMismatch",
+        _ if victim_has_node(world) => "InstanceInUse",
+        _ => return Ok(()),
+    };
+    if reason == expected { Ok(()) } else { Err("does not say that its instance is another's") }
+}

@@ -1,0 +1,5 @@
+//! Which instance a Node is, and what a kubelet's own word earns it.
+
+mod claims;
+mod kubelets;
+mod names;
