@@ -132,7 +132,8 @@ impl Answers {
         let off_since = is_off.then(|| self.found().and_then(|last| last.off_since).unwrap_or_else(Instant::now));
         let has_new_facts =
             self.found().is_some_and(|last| last.facts.power != facts.power || last.facts.details != facts.details);
-        let changes_tie = !matches!(lookup, Lookup::Unknown(_)) && self.named_by_uuid != facts.named_by_uuid;
+        let is_failure = matches!(lookup, Lookup::Unknown(_)) && deletion::absence(&lookup).is_none();
+        let changes_tie = !is_failure && self.named_by_uuid != facts.named_by_uuid;
         if changes_tie {
             self.named_by_uuid.clone_from(&facts.named_by_uuid);
         }

@@ -157,6 +157,7 @@ fn join(world: &mut World, mut spec: MachineSpec) {
         unwell_until: now,
         is_fenced_by_another: false,
         was_in_pool: spec.in_pool,
+        bound_at: None,
         misreported_since: None,
         false_misses: 0,
         deleting_address: false,

@@ -1,6 +1,7 @@
 //! A kubelet earns nothing by lying or by a mistake, and harms no other Node or instance. Judged by the model's own truth.
 
 use super::{
+    promises::NEWS_TRAVELS,
     story::Claim,
     world::{Life, PROTECTED_LABEL, World, name},
 };
@@ -14,8 +15,9 @@ pub fn is_contradicted(world: &World, machine: usize) -> bool {
     it.is_impostor() && world.story.has_uuids && it.is_alive()
 }
 
+/// No write to one Node can be made conditional on another, so a controller needs time to hear of it.
 fn victim_has_node(world: &World) -> bool {
-    world.machines[VICTIM].node.as_ref().is_some_and(|node| node.provider_id.is_some())
+    world.machines[VICTIM].bound_at.is_some_and(|at| at.elapsed() > NEWS_TRAVELS)
 }
 
 /// Whether anything tells an impostor from a Node with a name of its own.

@@ -16,7 +16,7 @@ use crate::decide::{
 };
 
 /// For this long a true answer, or a watch event, can be on its way.
-const NEWS_TRAVELS: Duration = Duration::from_secs(45);
+pub const NEWS_TRAVELS: Duration = Duration::from_secs(45);
 /// A machine can start just after the last read, and no controller can know.
 const FENCE_RACE: Duration = Duration::from_secs(10);
 const MOVE_WINDOW: Duration = Duration::from_secs(600);

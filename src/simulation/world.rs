@@ -93,6 +93,8 @@ pub struct Machine {
     pub unwell_until: Instant,
     pub is_fenced_by_another: bool,
     pub was_in_pool: bool,
+    /// Since when its Node has had a providerID.
+    pub bound_at: Option<Instant>,
 
     /// Since when answers about its addresses have been wrong, and how many in a row said "not found" falsely.
     pub misreported_since: Option<Instant>,
@@ -313,11 +315,14 @@ impl World {
         node.resource_version = self.version.to_string();
         let node = node.clone();
         let version = node.resource_version.clone();
+        let bound_at = &mut self.machines[machine].bound_at;
+        *bound_at = node.provider_id.as_ref().map(|_| bound_at.unwrap_or_else(Instant::now));
         self.announce(WatchEvent::Applied(Box::new(node)));
         Some(version)
     }
 
     pub fn delete_node(&mut self, machine: usize) {
+        self.machines[machine].bound_at = None;
         if self.machines[machine].node.take().is_some() {
             self.announce(WatchEvent::Deleted(uid(machine)));
         }

@@ -17,9 +17,12 @@ pub fn families(node: &Node, addresses: &[RankedAddress], policy: &AddressPolicy
     let has_no_setting = policy.has_default_families && policy.sort_order.is_empty();
     let has_no_override = matches!(overrides::strongest(node, policy), Ok(None));
     let leader = primary_ip(&node.addresses).filter(|_| has_no_setting && has_no_override && node.is_initialized())?;
-    let own = addresses.iter().find(|it| it.ip == Some(leader) && it.is_shown())?;
-    let mut rivals = addresses.iter().filter(|it| it.kind == own.kind && it.ip.map(Family::of) == Some(first));
-    rivals.all(|rival| rival.interface.rank > own.interface.rank).then(|| vec![second, first])
+    let has_internal_ip = addresses.iter().any(|it| it.kind == AddressKind::InternalIP && it.is_shown());
+    let primary_kind = if has_internal_ip { AddressKind::InternalIP } else { AddressKind::ExternalIP };
+    let own = addresses.iter().find(|it| it.ip == Some(leader) && it.kind == primary_kind && it.is_shown())?;
+    let rivals = addresses.iter().filter(|it| it.group() == Some((own.kind, first == Family::V6)) && it.is_shown());
+    let best_rival = rivals.map(|rival| rival.interface.rank).min()?;
+    (best_rival > own.interface.rank).then(|| vec![second, first])
 }
 
 /// The InternalIPs that a new Node would lead with if there were no settings, in the families that it shows.

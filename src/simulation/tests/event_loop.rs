@@ -3,7 +3,7 @@
 use super::support::{Scene, TWO_HOMED, cluster_of, scene};
 use crate::{
     decide::node::{Node, UNINITIALIZED_TAINT, fixtures::taint, primary_ip},
-    simulation::story::{CloudFault, Event, MachineEvent, MachineSpec, RivalField, Setting, Story, WriteFault},
+    simulation::story::{Claim, CloudFault, Event, MachineEvent, MachineSpec, RivalField, Setting, Story, WriteFault},
 };
 
 const WRONG_LINE: Event = Event::Reload(Setting::PreferSecondInterface);
@@ -113,17 +113,16 @@ fn nodes_whose_writes_hang_hold_up_no_other() {
 }
 
 #[test]
-fn a_node_is_served_as_soon_as_its_duplicate_is_deleted() {
+fn a_node_is_served_as_soon_as_its_rival_is_deleted() {
     scene(
         &cluster_of(1, TWO_HOMED),
         |_| (),
         async |it: &Scene| {
-            // The first Node also answers to the providerID of the next machine.
-            it.0.lock().change_node(0, |node| node.provider_id = Some("model:///m1".into()));
-            it.play([Event::Join(MachineSpec { by_name: true, ..TWO_HOMED })], 2).await;
-            assert_eq!(it.reason(1).as_deref(), Some("InstanceInUse"));
-            it.play([Event::Machine(0, MachineEvent::Leave)], 1).await;
-            assert_eq!(it.count(Node::is_initialized), 1);
+            it.play([Event::Join(MachineSpec { claim: Claim::Copied, ..TWO_HOMED })], 2).await;
+            assert_eq!((it.reason(0), it.reason(1).as_deref()), (None, Some("InstanceInUse")));
+            it.0.lock().delete_node(0);
+            it.play([], 1).await;
+            assert_eq!(it.reason(1), None);
         },
     );
 }

@@ -125,3 +125,20 @@ async fn a_request_that_is_ahead_of_the_cloud_is_judged_again() -> Result<()> {
     lab.metric_is(&controller, PENDING, 0).await?;
     is_undecided(&lab, &abandoned).await
 }
+
+#[tokio::test]
+async fn an_approval_keeps_the_requests_own_labels() -> Result<()> {
+    use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+
+    let lab = approving_lab(Kind::Gce).await?;
+    let instance = lab.join("a").await?;
+    let name = ask_for(&lab, &instance.name, &[&instance.primary_ip()]).await?;
+    let stored = kube::Api::<CertificateSigningRequest>::all(lab.client.clone());
+    let label = kube::api::Patch::Merge(json!({"metadata": {"labels": {"team": "storage"}}}));
+    let before = stored.patch(&name, &Default::default(), &label).await?;
+
+    let _controller = approver(&lab).spawn().await?;
+    approved(&lab, &name).await?;
+    assert_eq!(stored.get(&name).await?.metadata.labels, before.metadata.labels);
+    Ok(())
+}
