@@ -2,11 +2,13 @@
 //!
 //! A kubelet can write its Node's `systemUUID` and an empty providerID, but its credentials fix the name.
 
+use std::net::IpAddr;
+
 use nodeaddr_core::{Instance, Match, names::are_alike};
 use serde::Serialize;
 
 use super::{
-    node::Node,
+    node::{Node, primary_ip},
     problem::{Problem, Reason},
 };
 
@@ -55,8 +57,13 @@ pub fn yields(node: &Node, own: Tie, other: &Node, others: Tie, other_is_bound: 
         (Tie::Claimed, Tie::Confirmed) => true,
         (_, Tie::Contradicted) | (Tie::Confirmed, Tie::Claimed) => false,
         // Among equals the first comer stays, for as long as it is Ready.
-        _ => node.provider_id.is_none() && other_is_bound && other.ready,
+        _ => other_is_bound && other.ready && came_later(node, other),
     }
+}
+
+fn came_later(node: &Node, other: &Node) -> bool {
+    let is_younger = (node.created, &node.name) > (other.created, &other.name);
+    node.provider_id.is_none() || other.provider_id.is_some() && is_younger
 }
 
 impl Identity<'_> {
@@ -71,8 +78,21 @@ impl Identity<'_> {
             let message = format!("the Node's systemUUID names the instance {other}, and not {id}");
             return Some(Problem::new(Reason::InstanceMismatch, message));
         }
-        let rival = self.rival?;
-        Some(Problem::new(Reason::InstanceInUse, format!("the instance {id} belongs to the Node {rival}")))
+        let message = match self.rival {
+            Some(rival) => format!("the instance {id} belongs to the Node {rival}"),
+            None => {
+                format!("another Node has had the instance {id}, which lacks this Node's IP {}", self.kept_ip(node)?)
+            }
+        };
+        Some(Problem::new(Reason::InstanceInUse, message))
+    }
+
+    /// The IP of a running machine that has yielded. Its rival's absence is no reason to give it the rival's.
+    fn kept_ip(&self, node: &Node) -> Option<IpAddr> {
+        let has_yielded = node.reported(Reason::InstanceInUse).is_some() && self.tie(node) == Tie::Claimed;
+        let is_running = node.is_initialized() && node.kubelet_reports;
+        let (ip, instance) = primary_ip(&node.addresses).zip(self.instance)?;
+        (has_yielded && is_running && !instance.holds(ip)).then_some(ip)
     }
 
     /// Whether the Node's machine may run, whatever becomes of the instance.
@@ -129,6 +149,8 @@ mod tests {
         assert!(!yields(&unbound, Tie::Claimed, &bound, Tie::Contradicted, true));
         for equal in [Tie::Claimed, Tie::Confirmed] {
             assert!(yields(&unbound, equal, &bound, equal, true) && !yields(&bound, equal, &bound, equal, true));
+            let later = Node { name: "z".into(), ..bound.clone() };
+            assert!(yields(&later, equal, &bound, equal, true) && !yields(&bound, equal, &later, equal, true));
         }
     }
 }

@@ -60,7 +60,7 @@ pub struct Answers {
     /// No failure or miss erases it.
     pub last_found: Option<Found>,
     pub missing: Option<Missing>,
-    /// Another instance that the Node's `systemUUID` names, by the last answer that was no failure.
+    /// Another instance that the Node's present `systemUUID` names.
     pub named_by_uuid: Option<String>,
     /// The Node's addresses that every good answer has lacked, each with the time of the first.
     absent_since: BTreeMap<Box<str>, Instant>,
@@ -128,12 +128,14 @@ impl Answers {
     /// Returns whether the answer differs from the one before.
     pub fn record(&mut self, node: &Node, answer: Answer, said_by: Scopes) -> bool {
         let Answer { lookup, facts, asked_at, direct, .. } = answer;
-        let is_off = direct && facts.power == Power::Off;
+        let is_off = direct && facts.power == Power::Off && facts.named_by_uuid.is_none();
         let off_since = is_off.then(|| self.found().and_then(|last| last.off_since).unwrap_or_else(Instant::now));
         let has_new_facts =
             self.found().is_some_and(|last| last.facts.power != facts.power || last.facts.details != facts.details);
         let is_failure = matches!(lookup, Lookup::Unknown(_)) && deletion::absence(&lookup).is_none();
-        let changes_tie = !is_failure && self.named_by_uuid != facts.named_by_uuid;
+        // A machine whose kubelet reports has not gone, whatever an answer says.
+        let is_believed = !is_failure && (facts.named_by_uuid.is_some() || !node.kubelet_reports);
+        let changes_tie = is_believed && self.named_by_uuid != facts.named_by_uuid;
         if changes_tie {
             self.named_by_uuid.clone_from(&facts.named_by_uuid);
         }

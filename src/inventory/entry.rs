@@ -85,6 +85,9 @@ impl Entry {
 
     pub(super) fn update(&mut self, node: Node) -> Update {
         let old = std::mem::replace(&mut self.node, node);
+        if old.system_uuid != self.node.system_uuid {
+            self.answers.named_by_uuid = None;
+        }
         let (new, instance) = (&self.node, self.answers.instance());
         let machine_changed =
             old.boot_id != new.boot_id || old.system_uuid != new.system_uuid || new.ready && !old.ready;

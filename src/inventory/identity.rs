@@ -3,6 +3,7 @@
 use super::{entry::Entry, nodes::Inventory};
 use crate::decide::{
     pools::Member,
+    problem::Reason,
     tie::{Identity, Tie, yields},
 };
 
@@ -15,8 +16,14 @@ impl Inventory<'_> {
         Identity {
             instance: entry.last_instance(),
             named_by_uuid: entry.answers.named_by_uuid.as_deref(),
-            rival: rivals.map(|other| other.node.name.as_str()).min(),
+            rival: rivals.map(|other| (other.node.created, other.node.name.as_str())).min().map(|(_, name)| name),
         }
+    }
+
+    /// Whether other Nodes have a say in its tie, so that even an unchanged answer is worth a new look.
+    pub(super) fn is_unsettled(&self, entry: &Entry) -> bool {
+        let has_yielded = entry.node.reported(Reason::InstanceInUse).is_some();
+        has_yielded || !entry.holds_instance() || self.others_with_instance_of(entry).next().is_some()
     }
 
     /// The other Nodes that have the instance, or are about to.

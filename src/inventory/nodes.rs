@@ -240,7 +240,7 @@ impl<'a> Inventory<'a> {
         {
             self.reindex(&read.uid);
             self.changes.push(Change::Answer(read.uid.clone()));
-        } else if self.get(&read.uid).is_some_and(|entry| entry.answers.gains_weight() || !entry.holds_instance()) {
+        } else if self.get(&read.uid).is_some_and(|entry| entry.answers.gains_weight() || self.is_unsettled(entry)) {
             self.changes.push(Change::Node(read.uid.clone()));
         }
         read

@@ -27,8 +27,9 @@ fn is_exposed(world: &World, machine: usize) -> bool {
 
 pub fn before_patch(world: &mut World, machine: usize, patch: &NodePatch) {
     let it = &world.machines[machine];
-    let is_served =
-        patch.addresses.is_some() || !patch.labels.is_empty() || patch.initialize || patch.provider_id.is_some();
+    let is_new = |entry| it.node.as_ref().is_some_and(|node| !node.addresses.contains(entry));
+    let gains_address = patch.addresses.iter().flatten().any(is_new);
+    let is_served = gains_address || !patch.labels.is_empty() || patch.initialize || patch.provider_id.is_some();
     let reports = it.node.as_ref().is_some_and(|node| node.kubelet_reports);
     let is_told_apart = is_exposed(world, machine) || it.spec.claim != Claim::Honest && reports;
     let wrong = if is_served && is_exposed(world, machine) {

@@ -19,7 +19,9 @@ pub fn assess(snapshot: &Snapshot<'_>, policy: &Policy) -> Assessment {
     let has_override = node.provided_ip.is_some() || policy.addresses.node_ips.by_node.contains_key(&node.name);
     // The kubelet reports its addresses only until then, so one that a rule dropped would never come back.
     if !policy.controllers.nodes || node.is_initialized() && !has_override {
-        return Assessment::in_state(State::Synced);
+        let mut assessment = Assessment::in_state(State::Synced);
+        assessment.patch.moves.held = (policy.controllers.nodes && node.held_move.is_some()).then_some(None);
+        return assessment;
     }
     if !has_override && primary_ip(&node.addresses).is_none() {
         let message = "no cloud knows the machine, and its kubelet reports no IP; start it with --node-ip";

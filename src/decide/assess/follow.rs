@@ -12,7 +12,7 @@ use super::{
 use crate::decide::{
     addresses::{AddressPolicy, Ordered, order},
     labels::{self, LabelChanges},
-    node::{NodeAddress, of_kind, primary_kind},
+    node::{Node, NodeAddress, of_kind, primary_ips, primary_kind},
     policy::Policy,
     pools::StaticIp,
     problem::{Problem, Reason},
@@ -48,14 +48,34 @@ pub fn follow(snapshot: &Snapshot<'_>, instance: &Instance, policy: &Policy) -> 
     Assessment { group: group.map(|group| group.name.clone()), skipped_tags: skipped, ..assessment }
 }
 
-/// The instance is not this Node's, so the Node keeps what it has. Only a label whose tag has gone is not kept.
+/// The instance is not this Node's, so the Node gains nothing, and keeps its primary IPs.
 pub fn keep_apart(snapshot: &Snapshot<'_>, instance: &Instance, problem: Problem, policy: &Policy) -> Assessment {
+    let node = snapshot.node;
     let mut assessment = Assessment::blocked(problem);
-    if snapshot.node.is_initialized() {
-        assessment.patch.removed_labels =
-            labels::changes(snapshot.node, instance, snapshot.details, &policy.labels).remove;
+    if !node.is_initialized() {
+        return assessment;
     }
-    losses::wait_for_tags(snapshot, &assessment, policy).map_or(assessment, awaiting_read)
+    // A kubelet can cause this problem, and must not keep a protected label that way.
+    let unwanted = labels::changes(node, instance, snapshot.details, &policy.labels).remove;
+    assessment.patch.removed_labels = unwanted.into_iter().filter(|key| labels::is_protected(key)).collect();
+    assessment.patch.moves.held = node.held_move.is_some().then_some(None);
+    assessment.patch.addresses = without_lost_ips(node, instance);
+
+    let list = assessment.patch.addresses.as_ref().unwrap_or(&node.addresses);
+    let wait = losses::wait_for_addresses(snapshot, list, policy);
+    wait.or_else(|| losses::wait_for_tags(snapshot, &assessment, policy)).map_or(assessment, awaiting_read)
+}
+
+/// A list that came from this instance loses what the instance loses, as that may be another's now.
+fn without_lost_ips(node: &Node, instance: &Instance) -> Option<Vec<NodeAddress>> {
+    let primaries = primary_ips(&node.addresses);
+    if node.too_many_addresses || !instance.holds(*primaries.first()?) {
+        return None;
+    }
+    let is_lost = |(kind, ip)| instance.lacks(kind, ip) && !primaries.contains(&ip);
+    let mut list = node.addresses.clone();
+    list.retain(|entry| !entry.kind.zip(entry.ip()).is_some_and(is_lost));
+    (list != node.addresses).then_some(list)
 }
 
 /// With these the Node is still bound to its instance.

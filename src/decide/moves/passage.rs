@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use nodeaddr_core::Instance;
+use nodeaddr_core::{Address, Instance};
 
 use super::{
     limit::{self, Ruling},
@@ -83,8 +83,13 @@ pub fn pass(case: &Case<'_>, policy: MovePolicy) -> Passage {
 impl Case<'_> {
     /// No cloud knows such an IP, so none can lose it. That stays so after the setting has gone.
     fn is_in_overlay(&self, ip: IpAddr) -> bool {
-        let is_set = || primary_ips(&self.node.addresses).into_iter().any(|ip| self.addresses.in_overlay(ip));
-        self.addresses.in_overlay(ip) || self.node.chosen_by.as_deref() == Some(OVERLAY) && !is_set()
+        let is_in_range = |ip| self.addresses.in_overlay(ip);
+        if self.node.chosen_by.as_deref() == Some(OVERLAY) {
+            return is_in_range(ip) || !primary_ips(&self.node.addresses).into_iter().any(is_in_range);
+        }
+        // A range that takes in the instance's own IPs does not tell them from an overlay's.
+        let mut own_ips = self.instance.iter().flat_map(|instance| &instance.addresses).filter_map(Address::ip);
+        is_in_range(ip) && !own_ips.any(is_in_range)
     }
 
     /// If an override names this Node and a new primary IP: the pins that it says nothing about.
@@ -122,6 +127,9 @@ impl Case<'_> {
         let successor = of_its_family.or(to.first()).copied();
         if let Some(setting) = self.ordered.setting_against(former, successor, self.addresses) {
             return self.addresses.name_of(setting);
+        }
+        if let (None, Some(applied)) = (self.instance, &self.ordered.applied) {
+            return applied.setting().into();
         }
         let returns = self.node.displaced_ips.iter().any(|entry| entry.ip() == successor);
         match &self.node.chosen_by {

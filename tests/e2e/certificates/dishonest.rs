@@ -47,12 +47,14 @@ async fn nothing_that_a_kubelet_can_write_earns_a_certificate(kind: Kind) -> Res
     }
     lab.node_where(&by_status.name, "its own IP", |node| node.internal_ips()[0] == by_status.primary_ip()).await?;
 
-    for (name, claimed) in [("claims-no-node", &no_node), ("claims-a-node", &victim)] {
+    for (name, claimed, reason) in
+        [("claims-no-node", &no_node, "CertificatePending"), ("claims-a-node", &victim, "InstanceInUse")]
+    {
         let name = lab.name(name);
         lab.nodes.register(NodeSpec::new(&name).system_uuid(&claimed.id).untainted()).await?;
         kubelet(&lab, &name).await?.patch(&name, json!({"spec": {"providerID": claimed.provider_id()}})).await?;
         let request = ask_for(&lab, &name, &[&claimed.primary_ip()]).await?;
-        doubted(&lab, &name, &request, "trust-provider-id").await?;
+        lab.problem(&name, reason).await?;
         forged.push(request);
     }
 

@@ -212,3 +212,26 @@ async fn taking_overlay_cidr_out_moves_no_node() -> Result<()> {
     assert_eq!(lab.approve(&instance.name).await?.internal_ips()[0], instance.primary_ip());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_lost_ip_goes_although_overlay_cidr_takes_in_the_clouds_network() -> Result<()> {
+    let lab = lab(Kind::Gce).await?;
+    let instance = lab.join("a").await?;
+    let _controller = patient(&lab).config("[NodeAddresses]\noverlay-cidr = 10.0.0.0/8").spawn().await?;
+    lab.follows(&instance).await?;
+    lab.follows(&lab.cloud.renumber(&instance.id)).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_hold_on_bare_metal_names_the_override_and_ends_with_it() -> Result<()> {
+    let lab = lab(Kind::Gce).await?;
+    let name = lab.name("metal");
+    let node = NodeSpec::new(&name).label("example.com/metal", "true").untainted();
+    let node = node.addresses(&["InternalIP=192.0.2.5", "InternalIP=2001:db8::5"]);
+    lab.nodes.register(node.annotation(PROVIDED_NODE_IP, "192.0.2.5")).await?;
+    let metal = "[Scope \"metal\"]\ncloud-provider = none\nnode-selector = example.com/metal";
+    let _controller = patient(&lab).config(metal).spawn().await?;
+    assert_mentions(lab.problem(&name, HELD).await?, &["--node-ip"]);
+    lab.nodes.annotate(&name, PROVIDED_NODE_IP, None).await?;
+    lab.node_where(&name, "no hold", |node| node.annotation("nodeaddr.io/held-move").is_none()).await.map(drop)
+}

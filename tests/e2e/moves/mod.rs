@@ -3,4 +3,4 @@
 mod approving;
 mod gaps;
 mod holds;
-mod support;
+pub mod support;
