@@ -160,9 +160,9 @@ impl Writer for LiveWriter<'_> {
         Ok(match write {
             PoolWrite::StoreIntent => self.api.store_intent(record).await.map_err(as_cloud_error),
             PoolWrite::RemoveIntent(ledger) => self.api.remove_intent(record, ledger).await.map_err(as_cloud_error),
-            PoolWrite::Attach => cloud.static_ips.attach_prepared(intent, displaced, &cloud.calls).await,
+            PoolWrite::Attach => cloud.static_ips.attach(intent, displaced, &cloud.calls).await,
             PoolWrite::Detach => cloud.static_ips.detach(intent, &cloud.calls).await,
-            PoolWrite::Restore => cloud.static_ips.restore_prepared(intent, displaced, &cloud.calls).await,
+            PoolWrite::Restore => cloud.static_ips.restore(intent, displaced, &cloud.calls).await,
         }?)
     }
 

@@ -62,11 +62,8 @@ impl ScopeSetup {
 
     /// A gate of its own, so that no scope uses up another's rate limit.
     pub fn calls(&self, options: &Options, observer: Observer) -> Calls {
-        let per_second = options.cloud.calls_per_second;
-        match options.cloud.timeout.or(self.cloud.as_ref().and_then(|cloud| cloud.timeout)) {
-            Some(deadline) => Calls::new(per_second, deadline, observer),
-            None => Calls::with_growing_deadline(per_second, observer),
-        }
+        let deadline = options.cloud.timeout.or(self.cloud.as_ref().and_then(|cloud| cloud.timeout));
+        Calls::new(options.cloud.calls_per_second, deadline, observer)
     }
 }
 

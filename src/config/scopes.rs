@@ -236,7 +236,8 @@ impl Loader<'_> {
         let (files, source) = (self.files, self.options.cloud.source);
         files.take_fingerprint();
         cloud.setup =
-            (provider.setup)(&Context { config, source, files, environment, pools: self.needs_details }).map(Arc::new);
+            (provider.setup)(&Context { config, source, files, environment, needs_details: self.needs_details })
+                .map(Arc::new);
         cloud.fingerprint = fingerprint((inputs, environment, files.take_fingerprint()));
         if cloud.setup.is_none() && !config.has_errors() {
             config.error("the cloud cannot be set up");

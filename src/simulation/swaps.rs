@@ -125,7 +125,7 @@ impl StaticIps for ModelCloud {
         call(&self.world, calls, "test", testing).await
     }
 
-    async fn attach(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError> {
+    async fn attach(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {
         let machine = number(&intent.slot);
         let delete = |world: &mut World| {
             may_swap(world, intent)?;
@@ -154,7 +154,7 @@ impl StaticIps for ModelCloud {
         self.write(calls, adding).await
     }
 
-    async fn restore_prepared(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
+    async fn restore(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
         let machine = number(&intent.slot);
         let restoring = |world: &mut World| {
             let it = &world.machines[machine];
@@ -195,11 +195,15 @@ impl StaticIps for ModelCloud {
         Ok(())
     }
 
+    async fn check_detach(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check> {
+        self.check(address, slot, calls).await
+    }
+
     async fn is_busy(&self, intent: &Intent, calls: &Calls) -> Result<bool, CloudError> {
         call(&self.world, calls, "operations", |world| Ok(world.machines[number(&intent.slot)].deleting_address)).await
     }
 
-    async fn check(&self, _: &Reserved, _: &str, _: &Calls) -> Check {
-        Check::permission("adding an address", may_add(&self.world.lock()))
+    async fn check(&self, _: &Reserved, _: &str, _: &Calls) -> Vec<Check> {
+        vec![Check::permission("adding an address", may_add(&self.world.lock()))]
     }
 }

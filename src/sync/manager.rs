@@ -308,7 +308,7 @@ impl SyncManager {
                     self.read_after(&uid, Duration::ZERO);
                 }
             }
-            Ok(_) => self.refresh(Instant::now(), false),
+            Ok(Changed::Anything) => self.refresh(Instant::now(), false),
             Err(error) => warn!(%error, "cannot poll for changes; the refresh goes on"),
         }
     }
@@ -355,9 +355,8 @@ impl SyncManager {
         let done = Message::Done(lane, first_ticket..self.next_ticket);
         let lookup = async move {
             let answering = sender.clone();
-            let answers = Answers::with_facts(move |ticket, lookup, facts| {
-                drop(answering.send(Message::Answer(ticket, lookup, facts)))
-            });
+            let answers =
+                Answers::new(move |ticket, lookup, facts| drop(answering.send(Message::Answer(ticket, lookup, facts))));
             // Even after a panic, each query must be released for another try.
             let _ = AssertUnwindSafe(resolver.lookup(&queries, &calls, &answers)).catch_unwind().await;
             let _ = sender.send(done);

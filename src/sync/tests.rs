@@ -71,7 +71,7 @@ impl Rig {
 
     fn with_periods(script: Script, periods: Periods) -> Self {
         let cloud = Arc::new(Cloud { script, started: Instant::now(), batches: Mutex::default() });
-        let calls = Calls::new(10.0, Duration::from_secs(10), Box::new(|_, _, _| ()));
+        let calls = Calls::new(10.0, Some(Duration::from_secs(10)), Box::new(|_, _, _| ()));
         Self {
             sync: SyncManager::new(cloud.clone(), calls.clone(), periods, Handle::current()),
             cloud,

@@ -84,7 +84,7 @@ async fn nodes_behind_a_silent_webhook_hold_up_no_other() -> Result<()> {
 async fn a_node_is_served_when_its_duplicate_is_deleted() -> Result<()> {
     let lab = lab(Kind::OpenStack).await?;
     let server = lab.cloud.launch(&lab.name("a"));
-    let duplicate = lab.name("duplicate");
+    let duplicate = format!("{}.old", server.name);
     lab.nodes.register(NodeSpec::new(&duplicate).provider_id(&server.provider_id())).await?;
     lab.nodes.register(NodeSpec::new(&server.name)).await?;
     let controller = lab.quick().arg(NO_REFRESH).spawn().await?;

@@ -150,12 +150,12 @@ impl StaticIps for ElasticIps {
         instance.zone.as_deref().map(|zone| border_group(zone).into())
     }
 
-    async fn attach(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError> {
+    async fn attach(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {
         self.associate(&intent.address_id, &intent.slot, false, calls).await
     }
 
-    async fn check(&self, address: &Reserved, slot: &str, calls: &Calls) -> Check {
-        Check::permission("ec2:AssociateAddress", self.associate(&address.id, slot, true, calls).await)
+    async fn check(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check> {
+        vec![Check::permission("ec2:AssociateAddress", self.associate(&address.id, slot, true, calls).await)]
     }
 
     async fn prepare_detach(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {

@@ -64,7 +64,7 @@ impl Imds {
                 Ok(if reply.status == StatusCode::NOT_FOUND { None } else { Some(reply.success()?.text()) })
             };
             match calls.run_now("metadata", call).await {
-                Err(error) if error.kind == ErrorKind::Denied && may_renew => self.token.discard(&token).await,
+                Err(error) if error.kind == ErrorKind::Denied && may_renew => self.token.discard(&token),
                 result => return result,
             }
             may_renew = false;

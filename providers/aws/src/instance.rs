@@ -102,14 +102,15 @@ pub fn details(instance: &Instance, host: Option<&str>) -> Details {
         let addresses = instance.addresses.iter().filter(|address| kinds.contains(&address.kind));
         addresses.map(|address| address.value.clone()).collect()
     };
-    let mut details = Details::default();
-    details.dns_names = values_of(&[AddressKind::InternalDNS, AddressKind::ExternalDNS]);
-    details.host = Some(Vec::from_iter(host.filter(|id| !id.is_empty()).map(|id| (HOST_LABEL, id.to_owned()))));
-    details
+    Details {
+        dns_names: values_of(&[AddressKind::InternalDNS, AddressKind::ExternalDNS]),
+        host: Some(Vec::from_iter(host.filter(|id| !id.is_empty()).map(|id| (HOST_LABEL, id.to_owned())))),
+        ..Details::default()
+    }
 }
 
 /// `None` if the description has no ID.
-pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, keep_tags: bool) -> Option<Described> {
+pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, needs_details: bool) -> Option<Described> {
     let state = source.state.as_ref().and_then(|state| state.name.as_ref());
     let running = state == Some(&InstanceStateName::Running);
     let mut addresses = Vec::new();
@@ -118,7 +119,7 @@ pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, keep_
         let Some(rank) = rank(nic, running) else { continue };
         let interface = Interface::new(rank, nic.network_interface_id.as_deref().unwrap_or_default());
         add_addresses(&mut addresses, nic, &interface);
-        if rank == BOOT && keep_tags {
+        if rank == BOOT && needs_details {
             public_slot = primary_ipv4(nic).map(|ip| format!("{}/{ip}", interface.name));
         }
     }
@@ -147,7 +148,11 @@ pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, keep_
             account: owner.map(|owner| format!("{owner}/{region}")),
             stopped: state == Some(&InstanceStateName::Stopped),
             extra_labels: zone_id.map(|id| (ZONE_ID_LABEL.into(), id.into())).into_iter().collect(),
-            tags: if keep_tags { tags().map(|(key, value)| (key.into(), value.into())).collect() } else { Vec::new() },
+            tags: if needs_details {
+                tags().map(|(key, value)| (key.into(), value.into())).collect()
+            } else {
+                Vec::new()
+            },
             public_slot,
             ..summary.into_instance(addresses)
         },

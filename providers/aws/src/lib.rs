@@ -32,10 +32,10 @@ pub fn setup(context: &Context<'_>) -> Option<Setup> {
     let (settings, addresses) = config::read(context);
     let imds = imds::Imds::configure(context, &settings)?;
     if context.source == Source::Metadata {
-        let metadata = metadata::Metadata { imds, with_details: context.pools };
+        let metadata = metadata::Metadata { imds, needs_details: context.needs_details };
         return Some(Setup::new(MetadataResolver(metadata), addresses));
     }
     let aws = Arc::new(aws::Aws::configure(context, settings, imds)?);
-    let setup = Setup::new(resolver::ApiResolver::new(aws.clone(), context.pools), addresses);
+    let setup = Setup::new(resolver::ApiResolver::new(aws.clone(), context.needs_details), addresses);
     Some(Setup { static_ips: Some(Arc::new(elastic_ips::ElasticIps(aws))), ..setup })
 }

@@ -18,10 +18,46 @@ const MAX_TAGS: usize = 100;
 
 pub struct Metadata {
     pub imds: Imds,
-    pub with_details: bool,
+    pub needs_details: bool,
 }
 
 impl Metadata {
+    async fn instance(&self, calls: &Calls) -> Result<Instance, CloudError> {
+        let (get, require) = (|path| self.get(path, calls), |path| self.imds.require(path, calls));
+        let id = require("meta-data/instance-id").await?;
+        let (zone, macs) =
+            try_join!(require("meta-data/placement/availability-zone"), require("meta-data/network/interfaces/macs/"))?;
+        let (zone_id, region, instance_type) =
+            try_join!(get("placement/availability-zone-id"), get("placement/region"), get("instance-type"))?;
+        let (local_ipv4, ipv6, public_ip) = try_join!(get("local-ipv4"), get("ipv6"), get("public-ipv4"))?;
+        let (hostnames, public_name) = try_join!(get("local-hostname"), get("public-hostname"))?;
+        let mut addresses = Vec::new();
+        for mac in macs.split_whitespace() {
+            addresses.extend(self.interface(mac.trim_end_matches('/'), local_ipv4.as_deref(), calls).await?);
+        }
+        if !provider_id::is_instance_id(&id) || addresses.iter().all(|address| address.interface.rank != (0, 0)) {
+            return Err(CloudError::new(
+                ErrorKind::BadReply,
+                "the metadata lacks the instance's ID or its primary interface",
+            ));
+        }
+        let primary_ipv6 = ipv6.and_then(|ip| ip.parse().ok());
+        for address in addresses.iter_mut().filter(|address| address.ip() == primary_ipv6) {
+            address.role = Role::Primary;
+        }
+        let summary = Summary {
+            id: &id,
+            zone: &zone,
+            region: region.as_deref().or(provider_id::region_of(&zone)),
+            instance_type: instance_type.as_deref(),
+            public_ip: public_ip.as_deref(),
+            private_names: private_names(hostnames.as_deref().unwrap_or_default()),
+            public_name: public_name.as_deref(),
+        };
+        let extra_labels = zone_id.map(|id| (ZONE_ID_LABEL.into(), id)).into_iter().collect();
+        Ok(Instance { extra_labels, ..summary.into_instance(addresses) })
+    }
+
     async fn get(&self, path: &str, calls: &Calls) -> Result<Option<String>, CloudError> {
         Ok(self.imds.get(&format!("meta-data/{path}"), calls).await?.filter(|item| !item.is_empty()))
     }
@@ -76,49 +112,9 @@ impl Metadata {
 
 #[async_trait]
 impl LocalInstance for Metadata {
-    async fn read(&self, _: bool, calls: &Calls) -> Result<Instance, CloudError> {
-        let (get, require) = (|path| self.get(path, calls), |path| self.imds.require(path, calls));
-        let id = require("meta-data/instance-id").await?;
-        let (zone, macs) =
-            try_join!(require("meta-data/placement/availability-zone"), require("meta-data/network/interfaces/macs/"))?;
-        let (zone_id, region, instance_type) =
-            try_join!(get("placement/availability-zone-id"), get("placement/region"), get("instance-type"))?;
-        let (local_ipv4, ipv6, public_ip) = try_join!(get("local-ipv4"), get("ipv6"), get("public-ipv4"))?;
-        let (hostnames, public_name) = try_join!(get("local-hostname"), get("public-hostname"))?;
-        let mut addresses = Vec::new();
-        for mac in macs.split_whitespace() {
-            addresses.extend(self.interface(mac.trim_end_matches('/'), local_ipv4.as_deref(), calls).await?);
-        }
-        if !provider_id::is_instance_id(&id) || addresses.iter().all(|address| address.interface.rank != (0, 0)) {
-            return Err(CloudError::new(
-                ErrorKind::BadReply,
-                "the metadata lacks the instance's ID or its primary interface",
-            ));
-        }
-        let primary_ipv6 = ipv6.and_then(|ip| ip.parse().ok());
-        for address in addresses.iter_mut().filter(|address| address.ip() == primary_ipv6) {
-            address.role = Role::Primary;
-        }
-        let summary = Summary {
-            id: &id,
-            zone: &zone,
-            region: region.as_deref().or(provider_id::region_of(&zone)),
-            instance_type: instance_type.as_deref(),
-            public_ip: public_ip.as_deref(),
-            private_names: private_names(hostnames.as_deref().unwrap_or_default()),
-            public_name: public_name.as_deref(),
-        };
-        let extra_labels = zone_id.map(|id| (ZONE_ID_LABEL.into(), id)).into_iter().collect();
-        Ok(Instance { extra_labels, ..summary.into_instance(addresses) })
-    }
-
-    async fn read_with_details(
-        &self,
-        initialized: bool,
-        calls: &Calls,
-    ) -> Result<(Instance, Option<Details>), CloudError> {
-        let instance = self.read(initialized, calls).await?;
-        if !self.with_details {
+    async fn read(&self, _: bool, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
+        let instance = self.instance(calls).await?;
+        if !self.needs_details {
             return Ok((instance, None));
         }
         let (life_cycle, host, tags) =

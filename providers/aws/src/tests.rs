@@ -20,16 +20,17 @@ fn setup(cloud: &Cloud, mut access: Access, source: Source) -> Setup {
     access.env.insert("HTTPS_PROXY".into(), cloud.url());
     let config = Config::new(Document::parse(access.config.as_bytes()).unwrap());
     let files = Files::provided([]);
-    crate::setup(&Context { config: &config, source, files: &files, environment: &access.env, pools: true }).unwrap()
+    crate::setup(&Context { config: &config, source, files: &files, environment: &access.env, needs_details: true })
+        .unwrap()
 }
 
 fn calls() -> Calls {
-    Calls::new(100.0, Duration::from_secs(60), Box::new(|_, _, _| ()))
+    Calls::new(100.0, Some(Duration::from_secs(60)), Box::new(|_, _, _| ()))
 }
 
 async fn look_up(setup: &Setup, provider_id: String) -> (Arc<Instance>, Facts) {
     let (sender, receiver) = mpsc::channel();
-    let answers = Answers::with_facts(move |_, lookup, facts| sender.send((lookup, facts)).unwrap());
+    let answers = Answers::new(move |_, lookup, facts| sender.send((lookup, facts)).unwrap());
     let query = Query { provider_id: Some(provider_id), ..Query::default() };
     setup.resolver.lookup(&[query], &calls(), &answers).await;
     let (lookup, facts) = receiver.try_recv().unwrap();
@@ -65,7 +66,7 @@ async fn only_a_read_of_many_instances_closes_its_connection() {
             Query { provider_id, ..Query::default() }
         };
         let queries: Vec<_> = (0..instances).map(query).collect();
-        let answers = Answers::with_facts(|_, _, _| ());
+        let answers = Answers::new(|_, _, _| ());
         setup(&cloud, access, Source::Api).resolver.lookup(&queries, &calls(), &answers).await;
 
         let requests = ec2.requests();
@@ -139,7 +140,7 @@ impl Holding {
             location: None,
             had_public_ip: true,
         };
-        ips.attach(&intent, &calls()).await.unwrap();
+        ips.attach(&intent, &Displaced::Null, &calls()).await.unwrap();
         Self { cloud, ips, id: instance.id, ip, intent }
     }
 

@@ -2,16 +2,9 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
-/// This many doublings take a nanosecond past 500 years.
-const MAX_DOUBLINGS: u32 = 64;
-
 /// `first` for attempt 0, then twice as long for each attempt, up to `longest`. It has no jitter.
 pub fn delay(first: Duration, longest: Duration, attempt: u32) -> Duration {
-    let mut delays =
-        ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times().build();
-    delays.nth(attempt.min(MAX_DOUBLINGS) as usize).unwrap_or(longest)
+    first.saturating_mul(2u32.saturating_pow(attempt)).min(longest)
 }
 
 #[cfg(test)]

@@ -39,23 +39,6 @@ impl BatchSize {
         self.state.lock().current
     }
 
-    /// Learns from a call for `size` items. True means that a smaller one is worth trying.
-    ///
-    /// Any timeout halves the size. [`BatchSize::page`] tells a slow page from an outage.
-    pub fn learn<T>(&self, size: usize, result: &Result<T, CloudError>) -> bool {
-        match result {
-            Ok(_) => {
-                self.attempt(size).passed();
-                false
-            }
-            Err(error) if matches!(error.kind, ErrorKind::Timeout | ErrorKind::TooLarge) && size > self.min => {
-                self.shrink_to(size / 2);
-                true
-            }
-            Err(_) => false,
-        }
-    }
-
     /// Reads one page. After a failure that its size may have caused, it asks for half, up to three times.
     pub async fn page<T, F>(&self, at_most: usize, read: impl Fn(usize) -> F) -> Result<T, CloudError>
     where

@@ -95,19 +95,11 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn new(per_second: f64, deadline: Duration, observer: Observer) -> Self {
-        Self::with_deadlines(per_second, Deadlines::fixed(deadline), observer)
-    }
-
-    /// For when no timeout is configured. Each operation's deadline starts at 10 s, grows up to 60 s
-    /// while its answers are slow, and comes back when they are quick again.
-    pub fn with_growing_deadline(per_second: f64, observer: Observer) -> Self {
-        Self::with_deadlines(per_second, Deadlines::growing(), observer)
-    }
-
-    fn with_deadlines(per_second: f64, deadlines: Deadlines, observer: Observer) -> Self {
+    /// With no `deadline`, each operation's starts at 10 s, grows up to 60 s while its answers are slow,
+    /// and comes back when they are quick again.
+    pub fn new(per_second: f64, deadline: Option<Duration>, observer: Observer) -> Self {
         let gate = Gate {
-            deadlines,
+            deadlines: deadline.map_or_else(Deadlines::growing, Deadlines::fixed),
             closed: watch::Sender::new(false),
             bucket: Mutex::new(TokenBucket::new(per_second, per_second * BURST_SECONDS)),
             resting_until: Mutex::default(),
@@ -239,7 +231,7 @@ mod tests {
     use super::*;
 
     fn calls(per_second: f64) -> Calls {
-        Calls::new(per_second, Duration::from_secs(10), Box::new(|_, _, _| ()))
+        Calls::new(per_second, Some(Duration::from_secs(10)), Box::new(|_, _, _| ()))
     }
 
     #[tokio::test(start_paused = true)]
@@ -304,7 +296,7 @@ mod tests {
     const NEVER: u64 = 100_000;
 
     fn growing() -> Calls {
-        Calls::with_growing_deadline(100.0, Box::new(|_, _, _| ()))
+        Calls::new(100.0, None, Box::new(|_, _, _| ()))
     }
 
     #[tokio::test(start_paused = true)]

@@ -4,7 +4,6 @@ use std::{borrow::Cow, net::IpAddr, time::Duration};
 
 /// Sent with an answer by [`Answers::send_with`](crate::Answers::send_with). The default says nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Facts {
     pub power: Power,
     /// The cloud's own word for the instance's state, such as `SHUTOFF`. Empty if the source has none.
@@ -15,7 +14,7 @@ pub struct Facts {
     pub named_by_uuid: Option<String>,
     /// How long before the query the oldest part of the answer was read. Zero unless something was reused.
     pub age: Duration,
-    /// Filled only when [`Context::pools`](crate::Context::pools) is set.
+    /// Filled only when [`Context::needs_details`](crate::Context::needs_details) is set.
     pub details: Option<Box<Details>>,
 }
 
@@ -26,7 +25,6 @@ impl Facts {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Power {
     #[default]
     Unknown,
@@ -42,7 +40,6 @@ pub enum Power {
 
 /// What labels and certificates need to know. It costs no call of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Details {
     /// The DNS names that the cloud itself has assigned. Free text that a user has set is not among them.
     pub dns_names: Vec<String>,
@@ -57,7 +54,6 @@ pub struct Details {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Capacity {
     OnDemand,
     /// The cloud may take it back: spot or preemptible.

@@ -188,7 +188,7 @@ pub struct Instance {
     pub extra_labels: Tags,
     /// A label lookup has not ended, so the instance is worth reading again soon.
     pub labels_pending: bool,
-    /// Filled only when [`Context::pools`](crate::Context::pools) is set.
+    /// Filled only when [`Context::needs_details`](crate::Context::needs_details) is set.
     pub tags: Tags,
     /// Where a reserved address would go; see [`Reserved::holder`](crate::static_ips::Reserved::holder).
     pub public_slot: Option<String>,

@@ -117,7 +117,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_fetch_ends_when_its_gate_closes() {
-        let calls = crate::calls::Calls::new(1.0, Duration::from_secs(3600), Box::new(|_, _, _| ()));
+        let calls = crate::calls::Calls::new(1.0, Some(Duration::from_secs(3600)), Box::new(|_, _, _| ()));
         let cache = LabelCache::<u8>::default();
         let gate = calls.clone();
         cache.load(&["a"], |_| async move { gate.run("label", std::future::pending()).await }).await;

@@ -16,16 +16,7 @@ use crate::{
 #[async_trait]
 pub trait LocalInstance: Send + Sync {
     /// `initialized` says that the Node has addresses which a poorer answer must not replace.
-    async fn read(&self, initialized: bool, calls: &Calls) -> Result<Instance, CloudError>;
-
-    /// [`Self::read`], with the details if [`Context::pools`](crate::Context::pools) asked for them.
-    async fn read_with_details(
-        &self,
-        initialized: bool,
-        calls: &Calls,
-    ) -> Result<(Instance, Option<Details>), CloudError> {
-        Ok((self.read(initialized, calls).await?, None))
-    }
+    async fn read(&self, initialized: bool, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError>;
 
     /// As [`Resolver::instance_id`].
     fn instance_id(&self, provider_id: &str) -> Option<String>;
@@ -42,7 +33,7 @@ pub struct MetadataResolver<T>(pub T);
 impl<T: LocalInstance> Resolver for MetadataResolver<T> {
     async fn lookup(&self, queries: &[Query], calls: &Calls, answers: &Answers) {
         for query in queries {
-            match (self.0.read_with_details(query.initialized, calls).await, &query.provider_id) {
+            match (self.0.read(query.initialized, calls).await, &query.provider_id) {
                 (Err(error), _) => answers.send(query, Lookup::Unknown(error)),
                 (Ok((instance, _)), Some(other)) if !self.0.is_named_by(&instance, other) => {
                     let why = format!("the Node's providerID is {other}, but this machine is {}", instance.provider_id);
@@ -63,7 +54,7 @@ impl<T: LocalInstance> Resolver for MetadataResolver<T> {
     }
 
     async fn check(&self, calls: &Calls) -> Vec<Check> {
-        let read = self.0.read(false, calls).await.map(|instance| instance.provider_id);
+        let read = self.0.read(false, calls).await.map(|(instance, _)| instance.provider_id);
         vec![Check::required("instance metadata", read, "Run on the instance itself, on the host network.")]
     }
 }

@@ -22,13 +22,6 @@ pub struct Pages {
     max_items: usize,
 }
 
-impl Default for Pages {
-    /// For a listing of which nothing is known. Prefer [`Pages::for_at_most`].
-    fn default() -> Self {
-        Self::for_at_most(usize::MAX)
-    }
-}
-
 impl Pages {
     /// For a listing that a working cloud answers with no more than `items`. Turn its pages with [`Pages::after`].
     pub fn for_at_most(items: usize) -> Self {
@@ -38,11 +31,6 @@ impl Pages {
     /// Counts a page of `items`, and returns the token of the next page, or `None` at the end.
     pub fn after(&mut self, items: usize, token: Option<String>) -> Result<Option<String>, CloudError> {
         self.items = self.items.saturating_add(items);
-        self.next(token)
-    }
-
-    /// The token of the next page, or `None` at the end.
-    pub fn next(&mut self, token: Option<String>) -> Result<Option<String>, CloudError> {
         let Some(token) = token.filter(|token| !token.is_empty()) else { return Ok(None) };
         if self.items > self.max_items {
             return Err(never_ends(&format!("they are past the limit of {} items", self.max_items)));
@@ -82,7 +70,7 @@ mod tests {
         assert_eq!(stopped_at(Pages::for_at_most(50), 1000), 1);
         assert_eq!(stopped_at(Pages::for_at_most(5000), 1000), 6);
         assert_eq!(stopped_at(Pages::for_at_most(50), 0), 105);
-        assert_eq!(stopped_at(Pages::default(), 1000), MAX_PAGES);
+        assert_eq!(stopped_at(Pages::for_at_most(usize::MAX), 1000), MAX_PAGES);
     }
 
     #[test]

@@ -30,7 +30,7 @@ pub struct Context<'a> {
     pub files: &'a Files,
     pub environment: &'a BTreeMap<String, String>,
     /// Instances need their tags and [`Details`](crate::Details): for pools, labels, groups or certificates.
-    pub pools: bool,
+    pub needs_details: bool,
 }
 
 impl Context<'_> {

@@ -68,7 +68,7 @@ impl<T> Renewing<T> {
     }
 
     /// Drops `refused`, unless another caller has replaced it already.
-    pub async fn discard(&self, refused: &Arc<T>) {
+    pub fn discard(&self, refused: &Arc<T>) {
         self.state.lock().held.take_if(|held| Arc::ptr_eq(&held.value, refused));
     }
 

@@ -94,18 +94,14 @@ impl Lookup {
 pub struct Answers(Arc<dyn Fn(u64, Lookup, Facts) + Send + Sync>);
 
 impl Answers {
-    pub fn new(receive: impl Fn(u64, Lookup) + Send + Sync + 'static) -> Self {
-        Self::with_facts(move |ticket, lookup, _| receive(ticket, lookup))
-    }
-
-    pub fn with_facts(receive: impl Fn(u64, Lookup, Facts) + Send + Sync + 'static) -> Self {
+    pub fn new(receive: impl Fn(u64, Lookup, Facts) + Send + Sync + 'static) -> Self {
         Self(Arc::new(receive))
     }
 
     /// Lets `amend` add to the facts of each answer, which it knows by the query's ticket.
     pub fn amended(&self, amend: impl Fn(u64, &mut Facts) + Send + Sync + 'static) -> Self {
         let receive = self.0.clone();
-        Self::with_facts(move |ticket, lookup, mut facts| {
+        Self::new(move |ticket, lookup, mut facts| {
             amend(ticket, &mut facts);
             receive(ticket, lookup, facts);
         })
@@ -155,7 +151,6 @@ impl Check {
 
 /// What a look for changes has found.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Changed {
     /// The cloud has no cheaper read than that of every instance, or the resolver has lost track.
     Anything,

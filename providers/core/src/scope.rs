@@ -9,7 +9,6 @@ use crate::config::{Document, Section};
 
 /// A provider reads its own keys from `section`, and edits `document` and `environment` to match.
 /// Its `setup` is then called with those two.
-#[non_exhaustive]
 pub struct ScopeConfig<'a> {
     pub section: &'a Section<'a>,
     pub document: &'a mut Document,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     calls::Calls,
-    error::{CloudError, ErrorKind},
+    error::CloudError,
     instance::{Instance, Tags},
     resolver::Check,
 };
@@ -59,37 +59,22 @@ pub trait StaticIps: Send + Sync {
     /// Where an address must be for the instance to take it, if that matters.
     fn location(&self, instance: &Instance) -> Option<String>;
 
-    /// Attaches the address unless it is in use. Safe to repeat after a failure at any step.
-    async fn attach(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError>;
-
-    /// Gives back what an abandoned [`Self::attach`] took away. Safe to repeat.
-    async fn restore(&self, _intent: &Intent, _calls: &Calls) -> Result<(), CloudError> {
-        Ok(())
-    }
-
-    /// Tries the right to attach `address` to `slot`, without doing so.
-    async fn check(&self, address: &Reserved, slot: &str, calls: &Calls) -> Check;
-
-    /// [`Self::check`], for a cloud on which attaching takes several rights.
-    async fn check_all(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check> {
-        vec![self.check(address, slot, calls).await]
-    }
-
     /// Tests, by direct reads, all that could stop the attachment half-way. It writes nothing, and
     /// only after it has succeeded is the intent recorded.
-    async fn prepare(&self, _intent: &Intent, _calls: &Calls) -> Result<Displaced, CloudError> {
+    async fn prepare(&self, _: &Intent, _: &Calls) -> Result<Displaced, CloudError> {
         Ok(Displaced::Null)
     }
 
-    /// [`Self::attach`], given what [`Self::prepare`] found.
-    async fn attach_prepared(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {
-        self.attach(intent, calls).await
+    /// Attaches the address unless it is in use. Safe to repeat after a failure at any step.
+    async fn attach(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError>;
+
+    /// Gives back what an abandoned [`Self::attach`] took away. Safe to repeat.
+    async fn restore(&self, _: &Intent, _: &Displaced, _: &Calls) -> Result<(), CloudError> {
+        Ok(())
     }
 
-    /// [`Self::restore`], given what [`Self::prepare`] found.
-    async fn restore_prepared(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {
-        self.restore(intent, calls).await
-    }
+    /// Tries the rights that attaching `address` to `slot` needs, without doing so.
+    async fn check(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check>;
 
     /// Whether the cloud is still carrying out a change to the instance's public address, whoever
     /// asked for it. Nothing is undone or forgotten before that has ended.
@@ -97,23 +82,13 @@ pub trait StaticIps: Send + Sync {
         Ok(false)
     }
 
-    /// Tests, by direct reads, all that could stop [`Self::detach`] or the [`Self::restore_prepared`] after it.
+    /// Tests, by direct reads, all that could stop [`Self::detach`] or the [`Self::restore`] after it.
     /// `intent` and `displaced` are those with which the address was attached, but for a new `id`.
-    async fn prepare_detach(&self, _: &Intent, _: &Displaced, _calls: &Calls) -> Result<(), CloudError> {
-        Err(cannot_detach())
-    }
+    async fn prepare_detach(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError>;
 
     /// Takes the intent's address off the intent's slot. If the address is anywhere else, it changes nothing.
-    async fn detach(&self, _: &Intent, _calls: &Calls) -> Result<(), CloudError> {
-        Err(cannot_detach())
-    }
+    async fn detach(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError>;
 
     /// Tries the rights that taking `address` off `slot` needs, without doing so.
-    async fn check_detach(&self, _address: &Reserved, _slot: &str, _calls: &Calls) -> Vec<Check> {
-        vec![Check::required("reclaiming", Err(cannot_detach()), "Set `reclaim = false`.")]
-    }
-}
-
-fn cannot_detach() -> CloudError {
-    CloudError::new(ErrorKind::Rejected, "this cloud cannot reclaim an address")
+    async fn check_detach(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check>;
 }

@@ -92,8 +92,8 @@ impl Auth {
         self.headers.get(fetch).await
     }
 
-    pub async fn discard(&self, refused: &Arc<HeaderMap>) {
-        self.headers.discard(refused).await;
+    pub fn discard(&self, refused: &Arc<HeaderMap>) {
+        self.headers.discard(refused);
     }
 }
 

@@ -213,7 +213,7 @@ impl Compute {
             };
             let reply = http::send(builder).await?;
             if reply.status == StatusCode::UNAUTHORIZED {
-                self.auth.discard(&headers).await;
+                self.auth.discard(&headers);
             }
             Ok::<_, CloudError>(reply)
         };

@@ -50,9 +50,8 @@ impl Topology {
 /// Details with the instance's names. A custom hostname is free text, and so is not among them.
 pub fn named(id: ProviderId<'_>) -> Details {
     let ProviderId { project, zone, name } = id;
-    let mut details = Details::default();
     // The search path that GCE hands out makes the bare name resolve.
-    details.dns_names = vec![name.into()];
+    let mut details = Details { dns_names: vec![name.into()], ..Details::default() };
     if !is_project_number(project) {
         let domain = match project.split_once(':') {
             Some((organization, project)) => format!("c.{project}.{organization}.internal"),

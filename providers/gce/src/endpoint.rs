@@ -53,7 +53,7 @@ mod tests {
             let reply = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n\r\n{body}", body.len());
             lines.get_mut().write_all(reply.as_bytes()).await.unwrap();
         };
-        let calls = Calls::new(100.0, Duration::from_secs(60), Box::new(|_, _, _| ()));
+        let calls = Calls::new(100.0, Some(Duration::from_secs(60)), Box::new(|_, _, _| ()));
         tokio::join!(of_vm(&server, &calls), answer).0.map(String::from)
     }
 

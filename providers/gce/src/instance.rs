@@ -164,7 +164,7 @@ impl Vm {
         details
     }
 
-    pub fn to_instance(&self, project: &str, zone: &str, keep_tags: bool) -> Instance {
+    pub fn to_instance(&self, project: &str, zone: &str, needs_details: bool) -> Instance {
         let nics = self.network_interfaces.iter().zip(0..);
         let mut addresses: Vec<_> = nics.flat_map(|(nic, index)| nic.addresses(index)).collect();
         addresses.shrink_to_fit();
@@ -181,8 +181,8 @@ impl Vm {
             instance_type: self.machine_type.as_deref().map(|url| InstanceType::Named(last_segment(url).into())),
             zone: Some(zone.into()),
             region: region_of(zone).map(str::to_owned),
-            tags: if keep_tags { self.labels.clone().into_iter().collect() } else { Vec::new() },
-            public_slot: keep_tags.then(|| id.instance_id()),
+            tags: if needs_details { self.labels.clone().into_iter().collect() } else { Vec::new() },
+            public_slot: needs_details.then(|| id.instance_id()),
             ..Instance::default()
         }
     }

@@ -99,8 +99,13 @@ mod tests {
         let variables = [(PATH_VARIABLE, named), (OWN_FILE_VARIABLE, "/own.json")];
         let environment = BTreeMap::from(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let config = Config::new(Document::default());
-        let context =
-            Context { config: &config, source: Source::Api, files: &files, environment: &environment, pools: false };
+        let context = Context {
+            config: &config,
+            source: Source::Api,
+            files: &files,
+            environment: &environment,
+            needs_details: false,
+        };
         KeyFile::find(&context).map(|file| file.is_some())
     }
 

@@ -30,11 +30,11 @@ pub fn setup(context: &Context<'_>) -> Option<Setup> {
     let server = metadata::MetadataServer::new(context.env("GCE_METADATA_HOST")).map_err(report).ok()?;
     let unmanaged_label = Some("components.gke.io/gke-unmanaged-node");
     if context.source == Source::Metadata {
-        let local = metadata::LocalVm { server, with_details: context.pools };
+        let local = metadata::LocalVm { server, needs_details: context.needs_details };
         return Some(Setup { unmanaged_label, ..Setup::new(MetadataResolver(local), addresses) });
     }
     let compute = Arc::new(compute::Compute::configure(context, settings, server)?);
-    let setup = Setup::new(resolver::ApiResolver::new(compute.clone(), context.pools), addresses);
+    let setup = Setup::new(resolver::ApiResolver::new(compute.clone(), context.needs_details), addresses);
     // Also with no pool, so that a recorded swap can be finished or undone.
     Some(Setup { static_ips: Some(Arc::new(static_ips::StaticAddresses(compute))), unmanaged_label, ..setup })
 }

@@ -124,10 +124,28 @@ fn numbered_entries(directory: &Value) -> Option<Vec<(u32, &Value)>> {
 /// The instance that nodeaddr runs on.
 pub struct LocalVm {
     pub server: MetadataServer,
-    pub with_details: bool,
+    pub needs_details: bool,
 }
 
 impl LocalVm {
+    async fn instance(&self, calls: &Calls) -> Result<Instance, CloudError> {
+        let server = &self.server;
+        let get = |path| server.get(path, calls);
+        let (project, zone, name) = try_join!(server.project(calls), server.zone(calls), get("instance/name"))?;
+        let (id, machine_type, nics) =
+            try_join!(get("instance/id"), get("instance/machine-type"), server.interfaces(calls))?;
+        let vm = Vm {
+            id: Some(id),
+            name,
+            machine_type: Some(machine_type),
+            network_interfaces: nics.into(),
+            ..Vm::default()
+        };
+        let instance = Instance { account: None, ..vm.to_instance(&project, &zone, false) };
+        parse_own(&instance)?;
+        Ok(instance)
+    }
+
     /// The metadata server has no labels.
     async fn details(&self, id: ProviderId<'_>, calls: &Calls) -> Result<Details, CloudError> {
         let (preemptible, topology) = try_join!(
@@ -159,31 +177,9 @@ fn parse_own(instance: &Instance) -> Result<ProviderId<'_>, CloudError> {
 
 #[async_trait]
 impl LocalInstance for LocalVm {
-    async fn read(&self, _: bool, calls: &Calls) -> Result<Instance, CloudError> {
-        let server = &self.server;
-        let get = |path| server.get(path, calls);
-        let (project, zone, name) = try_join!(server.project(calls), server.zone(calls), get("instance/name"))?;
-        let (id, machine_type, nics) =
-            try_join!(get("instance/id"), get("instance/machine-type"), server.interfaces(calls))?;
-        let vm = Vm {
-            id: Some(id),
-            name,
-            machine_type: Some(machine_type),
-            network_interfaces: nics.into(),
-            ..Vm::default()
-        };
-        let instance = Instance { account: None, ..vm.to_instance(&project, &zone, false) };
-        parse_own(&instance)?;
-        Ok(instance)
-    }
-
-    async fn read_with_details(
-        &self,
-        initialized: bool,
-        calls: &Calls,
-    ) -> Result<(Instance, Option<Details>), CloudError> {
-        let instance = self.read(initialized, calls).await?;
-        let details = if self.with_details { Some(self.details(parse_own(&instance)?, calls).await?) } else { None };
+    async fn read(&self, _: bool, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
+        let instance = self.instance(calls).await?;
+        let details = if self.needs_details { Some(self.details(parse_own(&instance)?, calls).await?) } else { None };
         Ok((instance, details))
     }
 

@@ -35,7 +35,7 @@ const SINGLE_READS_AT_ONCE: usize = 16;
 
 pub struct ApiResolver {
     compute: Arc<Compute>,
-    with_details: bool,
+    needs_details: bool,
     fields: String,
     changes: Changes,
     list_denied_at: Mutex<Option<Instant>>,
@@ -90,9 +90,9 @@ fn by_filter_length<'a, 'b>(mut wanted: &'b [Wanted<'a>]) -> Vec<&'b [Wanted<'a>
 }
 
 impl ApiResolver {
-    pub fn new(compute: Arc<Compute>, with_details: bool) -> Self {
-        let fields = if with_details { format!("{FIELDS},{DETAIL_FIELDS}") } else { FIELDS.into() };
-        Self { compute, with_details, fields, changes: Changes::default(), list_denied_at: Mutex::default() }
+    pub fn new(compute: Arc<Compute>, needs_details: bool) -> Self {
+        let fields = if needs_details { format!("{FIELDS},{DETAIL_FIELDS}") } else { FIELDS.into() };
+        Self { compute, needs_details, fields, changes: Changes::default(), list_denied_at: Mutex::default() }
     }
 
     async fn get(&self, zone: &str, name: &str, calls: &Calls) -> Result<Option<Vm>, CloudError> {
@@ -137,10 +137,10 @@ impl Reading<'_> {
     }
 
     fn send_found(&self, query: &Query, vm: &Vm, zone: &str, matched_by: Match) {
-        let with_details = self.resolver.with_details;
-        let instance = Instance { matched_by, ..vm.to_instance(self.project, zone, with_details) };
+        let needs_details = self.resolver.needs_details;
+        let instance = Instance { matched_by, ..vm.to_instance(self.project, zone, needs_details) };
         let mut facts = vm.facts();
-        facts.details = with_details.then(|| Box::new(vm.details(self.project, zone)));
+        facts.details = needs_details.then(|| Box::new(vm.details(self.project, zone)));
         let (id, power) = (instance.id.clone(), facts.power);
         self.answers.send_with(query, query.confirm(instance), facts);
         // Only now, so that every later hint finds the answer delivered.

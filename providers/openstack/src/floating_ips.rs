@@ -97,7 +97,7 @@ impl StaticIps for FloatingIps {
         None
     }
 
-    async fn attach(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError> {
+    async fn attach(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {
         let current = self.read_for_writing(intent, calls).await?.ok_or_else(released)?;
         match holder(&current) {
             Some(holder) if holder == intent.slot => return Ok(()),
@@ -110,8 +110,8 @@ impl StaticIps for FloatingIps {
         self.update(&current, json!({ "port_id": port, "fixed_ip_address": fixed }), calls).await
     }
 
-    async fn check(&self, _: &Reserved, _: &str, calls: &Calls) -> Check {
-        self.check_guard("revision-if-match", calls).await
+    async fn check(&self, _: &Reserved, _: &str, calls: &Calls) -> Vec<Check> {
+        vec![self.check_guard("revision-if-match", calls).await]
     }
 
     async fn prepare_detach(&self, intent: &Intent, _: &Displaced, calls: &Calls) -> Result<(), CloudError> {

@@ -76,7 +76,7 @@ mod tests {
             source: Source::Api,
             files: &Files::default(),
             environment: &Default::default(),
-            pools: false,
+            needs_details: false,
         };
         assert!(setup(&context).unwrap().static_ips.is_some());
     }

@@ -53,13 +53,11 @@ pub struct Transport(Client<TimeoutConnector<Connector>, Body>);
 
 impl Transport {
     pub fn new(config: &Config, identity: Option<Identity>) -> anyhow::Result<Self> {
-        let mut tls = Tls::default();
-        tls.identity = identity;
-        tls.insecure = config.accept_invalid_certs;
-        tls.roots = Some(match config.root_cert.clone() {
+        let roots = match config.root_cert.clone() {
             Some(certificates) => Roots::from_der(certificates).map_err(anyhow::Error::msg).context("the CA file")?,
             None => Roots::system(),
-        });
+        };
+        let tls = Tls { roots: Some(roots), identity, insecure: config.accept_invalid_certs };
         let server_name = config.tls_server_name.clone().map(ServerName::try_from).transpose();
         let mut connector = TimeoutConnector::new(Connector(Arc::new(Settings {
             route: route(config, &tls)?,

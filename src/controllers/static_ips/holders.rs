@@ -47,7 +47,7 @@ pub async fn read(records: Vec<Record>, resolver: &dyn Resolver, calls: &Calls) 
     let queries: Vec<_> = records.iter().zip(0..).map(query).collect();
     let found = Arc::new(Mutex::new(BTreeMap::new()));
     let collected = found.clone();
-    let answers = Answers::with_facts(move |ticket, lookup, facts| {
+    let answers = Answers::new(move |ticket, lookup, facts| {
         collected.lock().extend(lookup.instance().map(|instance| (ticket, (instance.clone(), facts))));
     });
     resolver.lookup(&queries, calls, &answers).await;

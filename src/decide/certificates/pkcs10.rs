@@ -23,7 +23,6 @@ pub(super) const NODES_GROUP: &str = "system:nodes";
 
 /// What a request asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Contents {
     /// The Node in its subject.
     pub node: String,
@@ -34,7 +33,6 @@ pub struct Contents {
 
 /// Why a request can never be right.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Flaw {
     /// That of the `Denied` condition.
     pub reason: &'static str,

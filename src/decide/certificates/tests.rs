@@ -25,9 +25,8 @@ fn judged(names: &str, adjust: impl FnOnce(&mut Request, &mut Case<'_>, &mut Cer
         standing: Standing::Open(Ok(contents)),
         has_metadata: false,
     };
-    let mut details = Details::default();
-    details.dns_names = vec!["a.cloud.internal".into()];
-    details.unverified = vec![[10, 0, 0, 2].into()];
+    let (dns_names, unverified) = (vec!["a.cloud.internal".into()], vec![[10, 0, 0, 2].into()]);
+    let details = Details { dns_names, unverified, ..Details::default() };
     let node = running_node("InternalIP=10.6.6.6 Hostname=forged");
     let lookup = Lookup::Found(Arc::new(instance("InternalIP=10.0.0.1 ExternalIP=10.0.0.2 Hostname=free-text")));
     let mut case = Case {

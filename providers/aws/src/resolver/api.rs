@@ -74,9 +74,9 @@ fn region_of_name(name: &str) -> Option<&str> {
 }
 
 impl ApiResolver {
-    pub fn new(aws: Arc<Aws>, keep_tags: bool) -> Self {
+    pub fn new(aws: Arc<Aws>, needs_details: bool) -> Self {
         Self {
-            shared: Arc::new(Shared::new(aws, keep_tags)),
+            shared: Arc::new(Shared::new(aws, needs_details)),
             ids_per_call: BatchSize::new(1, IDS_PER_CALL),
             names_per_call: BatchSize::new(1, NAMES_PER_CALL),
         }

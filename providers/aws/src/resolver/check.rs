@@ -18,7 +18,7 @@ pub async fn run(shared: &Arc<Shared>, calls: &Calls) -> Vec<Check> {
     }
     match shared.aws.session(calls).await {
         Ok(session) => {
-            try_calls(&Reading { shared, session, calls, answers: &Answers::new(|_, _| ()), cluster: None }).await
+            try_calls(&Reading { shared, session, calls, answers: &Answers::new(|_, _, _| ()), cluster: None }).await
         }
         Err(error) => vec![Check::required("identity", Err(error), GIVE_CREDENTIALS)],
     }

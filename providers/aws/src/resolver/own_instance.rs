@@ -43,7 +43,7 @@ impl Reading<'_> {
         }
         let (shared, session, calls) = (self.shared.clone(), self.session.clone(), self.calls.urgent());
         let discover = |_| async move {
-            let answers = Answers::new(|_, _| ());
+            let answers = Answers::new(|_, _, _| ());
             let reading = Reading { shared: &shared, session, calls: &calls, answers: &answers, cluster: None };
             let outcome = match reading.cluster_id().await {
                 Err(error) if matches!(error.kind, ErrorKind::Rejected | ErrorKind::NoMatch) => Err(error.message),

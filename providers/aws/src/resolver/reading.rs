@@ -22,19 +22,19 @@ pub struct Shared {
     pub discovered_cluster: Renewing<String>,
     /// The same, or why there is none, for a lookup that must not wait long for it.
     pub cluster_on_the_side: LabelCache<Option<Result<String, String>>>,
-    keep_tags: bool,
+    needs_details: bool,
     labels: Labels,
 }
 
 impl Shared {
-    pub fn new(aws: Arc<Aws>, keep_tags: bool) -> Self {
+    pub fn new(aws: Arc<Aws>, needs_details: bool) -> Self {
         let labels = Labels::new(aws.settings.topology_types.clone());
         Self {
             aws,
             own_id: Renewing::default(),
             discovered_cluster: Renewing::default(),
             cluster_on_the_side: LabelCache::default(),
-            keep_tags,
+            needs_details,
             labels,
         }
     }
@@ -75,7 +75,7 @@ impl Reading<'_> {
     ) -> Found<'q> {
         let known = cluster.map(|id| Ok(id.to_owned())).or_else(|| self.cluster.clone());
         // Certificates and protected labels wait for it, so the instance is worth reading again soon.
-        let labels_pending = known.is_none() && self.shared.keep_tags;
+        let labels_pending = known.is_none() && self.shared.needs_details;
         let unknown = || Err("KubernetesClusterID is not set, and has not been discovered".into());
         let instance = Instance { matched_by, labels_pending, ..described.named(&known.unwrap_or_else(unknown)) };
         Found { query, instance, facts: described.facts.clone() }
@@ -86,9 +86,9 @@ impl Reading<'_> {
         for reservation in reply.reservations() {
             for instance in reservation.instances() {
                 let owner = reservation.owner_id.as_deref();
-                let found = describe(instance, owner, &self.session.region.name, self.shared.keep_tags);
+                let found = describe(instance, owner, &self.session.region.name, self.shared.needs_details);
                 let mut it = found.ok_or_else(|| partial("an instance without an ID"))?;
-                if self.shared.keep_tags {
+                if self.shared.needs_details {
                     it.facts.details = Some(Box::new(it.details(instance)));
                 }
                 described.push(it);

@@ -18,7 +18,6 @@ use verifier::Verifier;
 
 /// Whom a client trusts, and who it is. The default trusts the system's roots.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Tls {
     /// Trusted in place of the system's roots.
     pub roots: Option<Roots>,

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const DELETE: &str = "compute.instances.deleteAccessConfig";
-pub const ON_INSTANCE: [&str; 2] = [DELETE, "compute.instances.addAccessConfig"];
+const ON_INSTANCE: [&str; 2] = [DELETE, "compute.instances.addAccessConfig"];
 const ON_ADDRESS: [&str; 2] = ["compute.addresses.get", "compute.addresses.use"];
 const ON_SUBNETWORK: [&str; 1] = ["compute.subnetworks.useExternalIp"];
 const WRITING_SCOPES: [&str; 2] =

@@ -147,7 +147,7 @@ impl StaticIps for StaticAddresses {
         Ok(before)
     }
 
-    async fn attach_prepared(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
+    async fn attach(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
         let slot = Slot::parse(&intent.slot);
         let mut target = slot.read(&self.0, calls).await?;
         let before = Before::read(displaced).unwrap_or_else(|| Before::of(&target));
@@ -176,7 +176,7 @@ impl StaticIps for StaticAddresses {
         writer.add_access_config(config.request(Some(&address.address)), request_id(intent, Step::Add)).await
     }
 
-    async fn restore_prepared(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
+    async fn restore(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
         let Some(target) = Slot::parse(&intent.slot).find(&self.0, calls).await? else { return Ok(()) };
         let before = Before::read(displaced);
         let Some(config) = NewAccessConfig::to_restore(before.as_ref(), intent.had_public_ip, &target) else {
@@ -205,14 +205,6 @@ impl StaticIps for StaticAddresses {
         }
     }
 
-    async fn attach(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError> {
-        self.attach_prepared(intent, &Displaced::Null, calls).await
-    }
-
-    async fn restore(&self, intent: &Intent, calls: &Calls) -> Result<(), CloudError> {
-        self.restore_prepared(intent, &Displaced::Null, calls).await
-    }
-
     async fn prepare_detach(&self, intent: &Intent, displaced: &Displaced, calls: &Calls) -> Result<(), CloudError> {
         let slot = Slot::parse(&intent.slot);
         let target = slot.read(&self.0, calls).await?;
@@ -239,14 +231,8 @@ impl StaticIps for StaticAddresses {
         self.check_swap(slot, None, calls).await
     }
 
-    async fn check_all(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check> {
+    async fn check(&self, address: &Reserved, slot: &str, calls: &Calls) -> Vec<Check> {
         self.check_swap(slot, Some(&address.id), calls).await
-    }
-
-    async fn check(&self, address: &Reserved, slot: &str, calls: &Calls) -> Check {
-        let checks = self.check_all(address, slot, calls).await;
-        let failed = checks.into_iter().find(|check| check.result.is_err() && !check.optional);
-        failed.unwrap_or_else(|| Check::permission(&permissions::ON_INSTANCE.join(" and "), Ok(())))
     }
 }
 

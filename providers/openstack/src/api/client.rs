@@ -48,7 +48,7 @@ impl Client {
             let session = self.session(calls).await?;
             let mut reply = send(&session).await?;
             if reply.status == StatusCode::UNAUTHORIZED {
-                self.session.discard(&session).await;
+                self.session.discard(&session);
                 reply = send(&*self.session(calls).await?).await?;
             }
             read(checked(reply)?)

@@ -95,7 +95,7 @@ mod tests {
             source: Source::Api,
             files: &files,
             environment: &environment,
-            pools: false,
+            needs_details: false,
         });
         let reports = [scopes.finish(), config.finish()];
         match reports.into_iter().flat_map(|it| [it.errors, it.warnings, it.notices]).flatten().next() {

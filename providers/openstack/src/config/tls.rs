@@ -8,10 +8,8 @@ use nodeaddr_core::{
 use super::global::{Global, KeyError};
 
 pub fn read(context: &Context<'_>, global: &Global) -> Result<Tls, KeyError> {
-    let mut tls = Tls::default();
-    tls.roots = roots(context, global)?;
-    tls.identity = identity(context, global)?;
-    tls.insecure = global.get("tls-insecure") == Some("true");
+    let insecure = global.get("tls-insecure") == Some("true");
+    let tls = Tls { roots: roots(context, global)?, identity: identity(context, global)?, insecure };
     if tls.insecure {
         let section = context.config.section("Global");
         section.warn("tls-insecure", "the cloud's certificates are not verified; prefer ca-file");

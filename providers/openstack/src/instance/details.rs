@@ -14,9 +14,7 @@ const DOMAINS: [&str; 3] = ["", ".novalocal", ".openstacklocal"];
 
 /// What the API and the metadata have in common.
 pub fn base() -> Details {
-    let mut details = Details::default();
-    details.capacity = Some(Capacity::OnDemand);
-    details
+    Details { capacity: Some(Capacity::OnDemand), ..Details::default() }
 }
 
 /// `addresses` are those of the answer to the Node `node_name`.

@@ -34,7 +34,7 @@ pub struct Mapping {
     regional_provider_id: bool,
     ipv6_disabled: bool,
     /// Tags and details are asked for.
-    pub detailed: bool,
+    pub needs_details: bool,
 }
 
 impl Mapping {
@@ -48,7 +48,7 @@ impl Mapping {
             region: global.get("region").map(str::to_owned),
             regional_provider_id: context.env("OS_CCM_REGIONAL") == Some("true"),
             ipv6_disabled: networking.ipv6_disabled,
-            detailed: context.pools,
+            needs_details: context.needs_details,
         }
     }
 
@@ -123,7 +123,7 @@ impl Mapping {
         };
         let mut facts = Facts::new(power(server), plain_text(&server.status, 40));
         facts.disputed = disputed;
-        if self.detailed {
+        if self.needs_details {
             facts.details = Some(Box::new(details::of(server, ports, &instance.addresses, node_name)));
             instance.tags = metadata.cloned().unwrap_or_default().into_iter().collect();
         }

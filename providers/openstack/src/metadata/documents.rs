@@ -127,10 +127,10 @@ pub fn instance(mapping: &Mapping, meta: MetaData, data: NetworkData, items: Ec2
     let instance = Instance {
         gaps,
         instance_type: items.instance_type.map(InstanceType::Named),
-        tags: if mapping.detailed { tags.into_iter().collect() } else { Vec::new() },
+        tags: if mapping.needs_details { tags.into_iter().collect() } else { Vec::new() },
         ..mapping.base(&meta.uuid, meta.availability_zone.as_deref(), addresses)
     };
-    (instance, mapping.detailed.then(details::base))
+    (instance, mapping.needs_details.then(details::base))
 }
 
 #[cfg(test)]

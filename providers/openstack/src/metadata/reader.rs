@@ -148,15 +148,7 @@ impl MetadataReader {
 
 #[async_trait]
 impl LocalInstance for MetadataReader {
-    async fn read(&self, initialized: bool, calls: &Calls) -> Result<Instance, CloudError> {
-        Ok(self.read_with_details(initialized, calls).await?.0)
-    }
-
-    async fn read_with_details(
-        &self,
-        initialized: bool,
-        calls: &Calls,
-    ) -> Result<(Instance, Option<Details>), CloudError> {
+    async fn read(&self, initialized: bool, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
         if initialized && self.search_order.contains(&Origin::Service) {
             return self.read_current(calls).await;
         }

@@ -145,7 +145,7 @@ async fn try_pool(setup: &ScopeSetup, options: &Options, pool: &Pool, pools: &Po
     let cloud = setup.cloud.as_ref().and_then(|cloud| cloud.static_ips.as_ref());
     let (Some(cloud), Some(first), Some(slot)) = (cloud, addresses.first(), slot) else { return Vec::new() };
     let calls = survey::calls(setup, options);
-    let mut checks = cloud.check_all(first, slot, &calls).await;
+    let mut checks = cloud.check(first, slot, &calls).await;
     if pool.reclaim {
         // EC2 judges a detachment only of an address that is attached.
         let attached = addresses.iter().find(|address| address.holder.is_some());
