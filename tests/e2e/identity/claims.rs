@@ -136,11 +136,12 @@ async fn a_label_and_a_claim_do_not_replace_the_public_ip_of_another_vm() -> Res
 async fn no_claim_swaps_the_address_of_the_leaders_own_instance() -> Result<()> {
     for is_watched in [true, false] {
         let (lab, _) = pool_lab(Kind::Aws, 2).await?;
-        // The cloud knows neither name, so neither Node yields.
+        // The cloud knows neither name, and the first is not Ready, so neither Node yields.
         let (own, second) = (launch(&lab, "own"), lab.name("second"));
         let own_node = NodeSpec::new(&lab.name("leader")).provider_id(&own.provider_id());
         let nodes = if is_watched { lab.nodes.clone() } else { nodeaddr_lab::Nodes::new(lab.client.clone(), None) };
         nodes.register(own_node).await?;
+        nodes.set_ready(&lab.name("leader"), false).await?;
         lab.nodes.register(NodeSpec::new(&second).provider_id(&own.provider_id())).await?;
         let _leader = alone(&lab).env("NODE_NAME", lab.name("leader")).config(POOL).spawn().await?;
         lab.problem(&second, "StaticIPOwnNode").await?;
