@@ -1,8 +1,9 @@
-//! The differences from the official controllers that docs/addresses.md lists. There may be no other.
+//! The differences from the official controllers that docs/addresses.md and the clouds' pages list.
+//! There may be no other.
 
 use std::net::IpAddr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use nodeaddr_lab::{Kind, repository};
 
 use self::Difference::*;
@@ -88,9 +89,13 @@ pub fn in_case(kind: Kind, id: &str) -> Option<Difference> {
 
 #[test]
 fn the_docs_list_every_difference() -> Result<()> {
-    let page = std::fs::read_to_string(repository().join("docs/addresses.md"))?;
+    let mut listed = String::new();
+    for name in Kind::ALL.map(|kind| kind.to_string()).into_iter().chain(["addresses".to_owned()]) {
+        let page = std::fs::read_to_string(repository().join(format!("docs/{name}.md")))?;
+        listed += page.split_once("## Differences").with_context(|| format!("{name}.md lists no differences"))?.1;
+    }
     for (difference, words, _) in LISTED {
-        assert!(!words.is_empty() && page.contains(words), "{difference:?}: the page does not say {words:?}");
+        assert!(!words.is_empty() && listed.contains(words), "{difference:?}: the docs do not say {words:?}");
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::cloud::world::World;
 
-/// What docs/permissions.md and docs/static-ips.md ask for, and nothing else.
+/// What docs/gce.md asks for, and nothing else.
 pub const DOCUMENTED_ROLE: [&str; 13] = [
     "compute.addresses.get",
     "compute.addresses.list",
