@@ -15,7 +15,6 @@ mod quiet;
 mod report;
 mod results;
 mod table;
-mod targets;
 mod usage;
 
 use anyhow::{Result, ensure};
@@ -25,7 +24,6 @@ use nodeaddr_lab::ControlPlane;
 use crate::contender::Program;
 use crate::layout::{Layout, Start};
 use crate::options::{Options, Scenario};
-use crate::results::Results;
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -35,7 +33,6 @@ async fn main() -> Result<()> {
     }
     match options.scenario {
         Scenario::Install => drop(ControlPlane::start().await?),
-        Scenario::Targets => print!("{}", targets::table(&Results::read(&options.results)?)),
         Scenario::Report => report::write(&options.results)?,
         Scenario::Join | Scenario::JoinByName | Scenario::Scopes | Scenario::Growth => joins(&options).await?,
         Scenario::Quiet => quiet::run(&options).await?,

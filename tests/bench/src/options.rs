@@ -30,8 +30,6 @@ pub enum Scenario {
     Certificates,
     /// Single Nodes join while the others are refreshed
     Latency,
-    /// Prints the targets, judged by the results
-    Targets,
     /// Writes the page and the plot from the results
     Report,
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use nodeaddr_lab::Kind;
 
+use crate::plot;
 use crate::results::{Results, Spread};
 use crate::table::{number, row};
-use crate::{plot, targets};
 
 const PAGE: &str = include_str!("page.md");
 
@@ -22,12 +22,18 @@ const FIGURES: &[(&str, &str, usize, &str)] = &[
     ("5,000 join by name, peak MiB", "join-by-name", 5000, "peak_mib"),
     ("5,000 stay quiet, CPU seconds", "quiet", 5000, "cpu_seconds"),
     ("5,000 stay quiet, peak MiB", "quiet", 5000, "peak_mib"),
+    ("5,000 stay quiet, writes", "quiet", 5000, "node_writes"),
     ("1,000 stay quiet, cloud calls a minute", "quiet", 1000, "calls_a_minute"),
     ("1,000 are polled, cloud calls a minute", "change", 1000, "calls_a_minute"),
+    ("A change reaches one of those, p99 ms", "change", 1000, "p99_ms"),
     ("5,000 join in 1 scope, seconds", "scopes-1", 5000, "seconds"),
+    ("5,000 join in 1 scope, peak MiB", "scopes-1", 5000, "peak_mib"),
     ("5,000 join in 20 scopes, seconds", "scopes-20", 5000, "seconds"),
     ("5,000 join in 20 scopes, peak MiB", "scopes-20", 5000, "peak_mib"),
     ("1,000 certificate requests, seconds", "certificates", 1000, "seconds"),
+    ("One certificate request, p99 ms", "certificates", 1000, "p99_ms"),
+    ("1,000 join and run, CPU seconds", "growth", 1000, "cpu_seconds"),
+    ("1,000 join and run, peak MiB", "growth", 1000, "peak_mib"),
     ("10,000 join and run, CPU seconds", "growth", 10_000, "cpu_seconds"),
     ("10,000 join and run, peak MiB", "growth", 10_000, "peak_mib"),
     ("10,000 join and run, Events sent", "growth", 10_000, "events"),
@@ -42,7 +48,6 @@ pub fn write(results_path: &Path) -> Result<()> {
     let ours = results.0.iter().filter(|run| run.contender == "nodeaddr");
     let peak = ours.filter_map(|run| run.figures.get("peak_mib").copied()).reduce(f64::max);
     let page = PAGE
-        .replace("{targets}\n", &targets::table(&results))
         .replace("{figures}\n", &figures(&results))
         .replace("{peak}", &peak.map_or("not measured".into(), |peak| format!("{} MiB", number(peak))))
         .replace("{folder}", &folder_name.display().to_string());
@@ -67,4 +72,30 @@ fn figures(results: &Results) -> String {
 fn cell(Spread { least, median, most, .. }: Spread) -> String {
     let [least, median, most] = [least, median, most].map(number);
     if least == most { median } else { format!("{median} ({least}–{most})") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::Run;
+
+    #[test]
+    fn a_cloud_shows_the_median_of_its_own_runs_alone() {
+        let run = |(cloud, contender, cpu_seconds)| {
+            let mut run = Run::new("join", cloud, contender, 1000);
+            run.set("cpu_seconds", cpu_seconds);
+            run
+        };
+        let runs = [
+            (Kind::Aws, "tuned", 9.0),
+            (Kind::Aws, "nodeaddr", 0.1),
+            (Kind::Aws, "nodeaddr", 1.0),
+            (Kind::Aws, "nodeaddr", 5.0),
+            (Kind::OpenStack, "tuned", 7.0),
+            (Kind::OpenStack, "nodeaddr", 2.0),
+            (Kind::Gce, "nodeaddr", 3.0),
+        ];
+        let table = figures(&Results(runs.map(run).into()));
+        assert!(table.contains("| nodeaddr | 1 (0.10–5) | 2 | 3 | 1 |\n|  | tuned | 9 | 7 | – | 1 |"), "{table}");
+    }
 }
