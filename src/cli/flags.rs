@@ -38,7 +38,7 @@ pub enum LogFormat {
 #[command(mut_args = switch)]
 pub struct Flags {
     /// The cloud that the Nodes run on. Without it, a command takes the installed release's flags and files
-    #[arg(long, help_heading = "Cloud", value_name = "CLOUD", value_parser = PossibleValuesParser::new(providers::ALL.iter().map(|(name, _)| *name)))]
+    #[arg(long, help_heading = "Cloud", value_name = "CLOUD", value_parser = PossibleValuesParser::new(providers::names()))]
     pub cloud_provider: Option<String>,
     /// The official controller's cloud-config file
     #[arg(long, help_heading = "Cloud", value_name = "FILE", value_parser = path)]

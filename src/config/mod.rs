@@ -14,7 +14,6 @@ mod settings;
 
 pub use options::{CloudOptions, LeaseOptions, Options};
 pub use scope_setup::ScopeSetup;
-pub use scopes::Environment;
 pub use settings::{BROKEN_SCOPE, Invalid, Settings, process_environment};
 #[cfg(test)]
 pub use {scope_setup::Cloud, settings::policy_of_flags};

@@ -1,23 +1,20 @@
 //! The registry of clouds.
 
-use nodeaddr_core::{Context, ScopeConfig, Setup};
+use nodeaddr_core::Provider;
 
-#[derive(Clone, Copy)]
-pub struct Provider {
-    /// Reads a cloud's configuration. `None` means that it reported an error.
-    pub setup: fn(&Context<'_>) -> Option<Setup>,
-    pub adapt_to_scope: fn(&mut ScopeConfig<'_>),
-}
-
-pub const ALL: &[(&str, Provider)] = &[
+pub const ALL: &[Provider] = &[
     #[cfg(feature = "aws")]
-    ("aws", Provider { setup: nodeaddr_aws::setup, adapt_to_scope: nodeaddr_aws::adapt_to_scope }),
+    nodeaddr_aws::PROVIDER,
     #[cfg(feature = "openstack")]
-    ("openstack", Provider { setup: nodeaddr_openstack::setup, adapt_to_scope: nodeaddr_openstack::adapt_to_scope }),
+    nodeaddr_openstack::PROVIDER,
     #[cfg(feature = "gce")]
-    ("gce", Provider { setup: nodeaddr_gce::setup, adapt_to_scope: nodeaddr_gce::adapt_to_scope }),
+    nodeaddr_gce::PROVIDER,
 ];
 
-pub fn find(name: &str) -> Option<(&'static str, Provider)> {
-    ALL.iter().copied().find(|(known, _)| *known == name)
+pub fn find(name: &str) -> Option<Provider> {
+    ALL.iter().copied().find(|provider| provider.name == name)
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|provider| provider.name)
 }

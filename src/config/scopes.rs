@@ -1,14 +1,13 @@
 //! Setting up each scope's cloud: the main config's, those of `--cloud-name`, and those of `[Scope]`.
 
 use std::{
-    collections::BTreeMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use nodeaddr_core::{
-    Context, Files, ScopeConfig, Source,
+    Context, Environment, Files, Provider, ScopeConfig, Source,
     config::{Config, Document, Finding, Report, Section},
     plain_text,
 };
@@ -17,7 +16,7 @@ use super::{
     files::{self, SCOPE_SECTION},
     members::read_selector,
     options::Options,
-    providers::{self, Provider},
+    providers,
     scope_setup::{BARE_METAL, Cloud, unreadable},
 };
 use crate::decide::{scopes::MAIN, words::listed};
@@ -25,10 +24,8 @@ use crate::decide::{scopes::MAIN, words::listed};
 const MAX_SCOPES: usize = 100;
 const MAX_NAME_CHARS: usize = 40;
 
-pub type Environment = BTreeMap<String, String>;
-
 /// Sees a scope's cloud and final inputs before its provider does, and may change or refuse them.
-pub type Vet<'a> = dyn Fn(&str, &mut Document, &mut Environment) -> Result<(), String> + 'a;
+pub type Vet<'a> = dyn Fn(Provider, &mut Document, &mut Environment) -> Result<(), String> + 'a;
 
 /// A scope as far as it could be read. With errors in `report`, its `setup` must not be used.
 pub struct Loaded {
@@ -42,7 +39,7 @@ pub struct Loader<'a> {
     pub environment: &'a Environment,
     pub vet: Option<&'a Vet<'a>>,
     /// Of the main config.
-    pub provider: (&'static str, Provider),
+    pub provider: Provider,
     /// Both of the main files.
     pub document: &'a Document,
     pub needs_details: bool,
@@ -61,16 +58,18 @@ impl Loader<'_> {
         if !self.options.cloud.names.is_empty() && !config.section("Global").exists() {
             return (None, Report { errors: files::locate(config.finish()).errors, ..Report::default() });
         }
-        let mut cloud = self.blank(MAIN, self.provider.0);
+        let mut cloud = self.blank(MAIN, self.provider.name);
         if self.vet.is_some() {
-            let report = files::locate(self.set_up(&mut cloud, self.provider.1, sections, self.environment.clone()));
+            let report = files::locate(self.set_up(&mut cloud, self.provider, sections, self.environment.clone()));
             let errors = files::locate(config.finish()).errors;
             return (Some(Loaded { cloud, report }), Report { errors, ..Report::default() });
         }
-        self.configure(&mut cloud, self.provider.1, &config, self.environment, fingerprint(sections));
+        self.configure(&mut cloud, self.provider, &config, self.environment, fingerprint(sections));
         let report = files::locate(config.finish());
-        let (own, shared) = if has_own_errors { (Report::default(), report) } else { (report, Report::default()) };
-        (Some(Loaded { cloud, report: own }), shared)
+        if has_own_errors {
+            return (Some(Loaded { cloud, report: Report::default() }), report);
+        }
+        (Some(Loaded { cloud, report }), Report::default())
     }
 
     /// Mistakes that belong to no one scope go to `main`.
@@ -123,12 +122,12 @@ impl Loader<'_> {
 
     /// As in Cinder CSI, the section inherits nothing from the plain `[Global]`.
     fn of_cloud_name(&self, name: &str) -> Loaded {
-        let mut cloud = self.blank(name, self.provider.0);
+        let mut cloud = self.blank(name, self.provider.name);
         let document = self.cloud_sections().promoted("Global", name);
         let headers = document.iter().flat_map(Document::sections);
         let header = headers.filter(|(section, _)| section.eq_ignore_ascii_case("Global")).map(|(_, line)| line).min();
         let report = match document {
-            Some(document) => self.set_up(&mut cloud, self.provider.1, document, self.environment.clone()),
+            Some(document) => self.set_up(&mut cloud, self.provider, document, self.environment.clone()),
             None => failure(Finding::general(format!("--cloud-name needs the section [Global \"{name}\"]"))),
         };
         let report = files::locate_in_scope(report, name, header.unwrap_or(0), Path::new(""), &self.options.cloud);
@@ -145,7 +144,7 @@ impl Loader<'_> {
         let header = section.line().unwrap_or(0);
         let directory = files::with_line(&self.options.cloud, header).parent().unwrap_or(Path::new(""));
 
-        let mut cloud = self.blank(name, self.provider.0);
+        let mut cloud = self.blank(name, self.provider.name);
         let (file, cloud_report) = self.read_section(&section, directory, &mut cloud);
         cloud.fingerprint = fingerprint((cloud.fingerprint, own_fingerprint));
         let mut report = config.finish();
@@ -171,17 +170,17 @@ impl Loader<'_> {
             }
             return Default::default();
         }
-        let Some((name, provider)) = chosen.map_or(Some(self.provider), |name| providers::find(&name)) else {
-            let names = listed(providers::ALL.iter().map(|(name, _)| *name).chain([BARE_METAL]));
+        let Some(provider) = chosen.map_or(Some(self.provider), |name| providers::find(&name)) else {
+            let names = listed(providers::names().chain([BARE_METAL]));
             section.error("cloud-provider", format!("expected one of {names}"));
             return Default::default();
         };
-        cloud.provider = name;
+        cloud.provider = provider.name;
 
         let file = section.string("cloud-config").map(|path| directory.join(path));
         let document = match &file {
             Some(path) => self.read_file(path, section),
-            None if name == self.provider.0 => Ok(self.cloud_sections()),
+            None if provider.name == self.provider.name => Ok(self.cloud_sections()),
             None => Ok(Document::default()),
         };
         let (mut document, problem) = match document {
@@ -215,7 +214,7 @@ impl Loader<'_> {
         mut document: Document,
         mut environment: Environment,
     ) -> Report {
-        if let Some(Err(why)) = self.vet.map(|vet| vet(cloud.provider, &mut document, &mut environment)) {
+        if let Some(Err(why)) = self.vet.map(|vet| vet(provider, &mut document, &mut environment)) {
             cloud.setup = Some(unreadable(&why));
             return Report::default();
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use nodeaddr_core::{
-    Files, Source,
+    Environment, Files, Provider, Source,
     config::{Config, Finding, Report},
 };
 
@@ -12,10 +12,9 @@ use super::{
     files::{self, SCOPE_SECTION},
     labels,
     options::Options,
-    pools,
-    providers::{self, Provider},
+    pools, providers,
     scope_setup::{Cloud, ScopeSetup, can_have_pools, unreadable},
-    scopes::{Environment, Loaded, Loader, Vet, fingerprint},
+    scopes::{Loaded, Loader, Vet, fingerprint},
 };
 use crate::decide::{
     addresses::AddressPolicy,
@@ -98,7 +97,7 @@ impl Settings {
 
     /// For when the files cannot be had at all.
     pub fn without_cloud(options: &Options, why: &str) -> Self {
-        let provider = find_provider(options).map_or("", |(name, _)| name);
+        let provider = find_provider(options).map_or("", |provider| provider.name);
         let cloud = Cloud { name: MAIN.into(), provider, selector: None, setup: Some(unreadable(why)), fingerprint: 0 };
         let certificates = options.approve_certificates.then(Default::default);
         Self::new(options, Policy { certificates, ..policy_of_flags(options) }, vec![cloud], 0)
@@ -199,9 +198,9 @@ impl Draft {
     }
 }
 
-fn find_provider(options: &Options) -> Result<(&'static str, Provider), Finding> {
+fn find_provider(options: &Options) -> Result<Provider, Finding> {
     options.cloud.provider.as_deref().and_then(providers::find).ok_or_else(|| {
-        let names = listed(providers::ALL.iter().map(|(name, _)| name));
+        let names = listed(providers::names());
         Finding::general(format!("--cloud-provider is required: one of {names}"))
     })
 }

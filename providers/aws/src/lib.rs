@@ -20,15 +20,22 @@ mod session;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod vetting;
 
 use std::sync::Arc;
 
-use nodeaddr_core::{Context, Setup, Source, metadata::MetadataResolver};
+use nodeaddr_core::{Context, Provider, Setup, Source, metadata::MetadataResolver};
 
-pub use crate::scope::adapt_to_scope;
+pub const PROVIDER: Provider = Provider {
+    name: "aws",
+    setup,
+    adapt_to_scope: scope::adapt_to_scope,
+    vet: vetting::vet,
+    users_file: vetting::users_file,
+};
 
 /// Reads the configuration. `None` means that an error was reported to `context.config`.
-pub fn setup(context: &Context<'_>) -> Option<Setup> {
+fn setup(context: &Context<'_>) -> Option<Setup> {
     let (settings, addresses) = config::read(context);
     let imds = imds::Imds::configure(context, &settings)?;
     if context.source == Source::Metadata {

@@ -27,6 +27,7 @@ pub mod secrets;
 pub mod static_ips;
 pub mod tls;
 mod turns;
+pub mod vetting;
 
 pub use calls::Calls;
 pub use error::{CloudError, ErrorKind, error_chain, plain_text};
@@ -35,6 +36,6 @@ pub use instance::{
     Address, AddressKind, Family, Gaps, Instance, InstanceType, Interface, Match, Role, Tags, UnvouchedName,
     is_label_value,
 };
-pub use provider::{AddressDefaults, Context, Files, Setup, Source};
+pub use provider::{AddressDefaults, Context, Environment, Files, Provider, Setup, Source};
 pub use resolver::{Answers, Changed, Check, Gone, Lookup, Query, Resolver, choose_match};
 pub use scope::ScopeConfig;

@@ -14,7 +14,30 @@ use ipnet::IpNet;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretSlice};
 
-use crate::{config::Config, instance::Family, resolver::Resolver, static_ips::StaticIps};
+use crate::{
+    config::{Config, Document},
+    instance::Family,
+    resolver::Resolver,
+    scope::ScopeConfig,
+    static_ips::StaticIps,
+    vetting::Vetting,
+};
+
+pub type Environment = BTreeMap<String, String>;
+
+/// All that nodeaddr knows of a cloud.
+#[derive(Clone, Copy)]
+pub struct Provider {
+    /// Also the scheme of its providerIDs.
+    pub name: &'static str,
+    /// Reads a cloud's configuration. `None` means that it reported an error.
+    pub setup: fn(&Context<'_>) -> Option<Setup>,
+    pub adapt_to_scope: fn(&mut ScopeConfig<'_>),
+    /// Cuts a release's config down to what a command may use, and returns the environment to use with it.
+    pub vet: fn(&Vetting<'_>, &mut Document, &Environment) -> Result<Environment, String>,
+    /// The one file of the user's that a vetted config may read, and the variable that names it.
+    pub users_file: fn(&Environment) -> Option<(&'static str, PathBuf)>,
+}
 
 /// Where addresses come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

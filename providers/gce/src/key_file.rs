@@ -14,7 +14,7 @@ pub const PATH_KEY: &str = "credentials-file";
 pub const PATH_VARIABLE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 /// Among [provided](nodeaddr_core::Files::provided) files, the path of the one that is the user's own.
 pub const OWN_FILE_VARIABLE: &str = "NODEADDR_OWN_GOOGLE_CREDENTIALS";
-const GCLOUD_FILE: &str = ".config/gcloud/application_default_credentials.json";
+pub const GCLOUD_FILE: &str = ".config/gcloud/application_default_credentials.json";
 
 pub struct KeyFile {
     pub credentials: Credentials,

@@ -16,15 +16,22 @@ pub mod provider_id;
 mod resolver;
 mod scope;
 mod static_ips;
+mod vetting;
 
 use std::sync::Arc;
 
-pub use key_file::OWN_FILE_VARIABLE;
-use nodeaddr_core::{Context, Setup, Source, metadata::MetadataResolver};
-pub use scope::adapt_to_scope;
+use nodeaddr_core::{Context, Provider, Setup, Source, metadata::MetadataResolver};
+
+pub const PROVIDER: Provider = Provider {
+    name: "gce",
+    setup,
+    adapt_to_scope: scope::adapt_to_scope,
+    vet: vetting::vet,
+    users_file: vetting::users_file,
+};
 
 /// Reads the configuration. `None` means that an error was reported to `context.config`.
-pub fn setup(context: &Context<'_>) -> Option<Setup> {
+fn setup(context: &Context<'_>) -> Option<Setup> {
     let (settings, addresses) = config::read(context);
     let report = |why: String| context.config.error(why);
     let server = metadata::MetadataServer::new(context.env("GCE_METADATA_HOST")).map_err(report).ok()?;

@@ -14,12 +14,12 @@ mod instance;
 mod metadata;
 pub mod provider_id;
 mod resolver;
+mod vetting;
 
 use std::sync::Arc;
 
-use nodeaddr_core::{Context, Setup, Source, metadata::MetadataResolver};
+use nodeaddr_core::{Context, Provider, Setup, Source, metadata::MetadataResolver};
 
-pub use crate::config::scope::adapt_to_scope;
 use crate::{
     api::client::Client,
     config::{clouds_yaml, global::Global, networking::Networking},
@@ -29,8 +29,16 @@ use crate::{
     resolver::api_resolver::ApiResolver,
 };
 
+pub const PROVIDER: Provider = Provider {
+    name: "openstack",
+    setup,
+    adapt_to_scope: config::scope::adapt_to_scope,
+    vet: vetting::vet,
+    users_file: |_| None,
+};
+
 /// Reads the configuration. `None` means that an error was reported to `context.config`.
-pub fn setup(context: &Context<'_>) -> Option<Setup> {
+fn setup(context: &Context<'_>) -> Option<Setup> {
     let global = Global::read(context.config);
     let networking = Networking::read(context);
     let timeout = context.config.section("Metadata").duration("request-timeout");

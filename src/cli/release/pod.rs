@@ -6,6 +6,7 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar, KeyToPath, PodSpec, Volume, VolumeMount};
+use nodeaddr_core::vetting::Pod;
 
 use crate::cluster::{
     error::Error,
@@ -138,10 +139,9 @@ impl Contents {
         self.unseen.iter().rev().find(|(mount, _)| path.starts_with(mount)).map(|(_, why)| why.as_str())
     }
 
-    /// Whether the file would be in a Secret or ConfigMap that could be read, and is not.
-    pub fn surely_lacks(&self, path: &Path) -> bool {
-        let has_neighbours = self.files.keys().any(|other| other.parent() == path.parent());
-        has_neighbours && !self.files.contains_key(path) && self.why_unseen(path).is_none()
+    pub fn to_pod(&self) -> Pod {
+        let unseen_mounts = self.unseen.iter().map(|(mount, _)| mount.clone()).collect();
+        Pod { environment: self.environment.clone(), files: self.files.clone(), unseen_mounts }
     }
 
     /// Replaces each `$(NAME)` that is known, and `$$` by `$`, as Kubernetes does.

@@ -4,18 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use kube::Client;
-use nodeaddr_core::{CloudError, Files, Source};
+use nodeaddr_core::{CloudError, Files, Source, vetting::Vetting};
 
 use super::{
     installed::{self, PodData, Release},
     pod::Contents,
     pulse::Pulse,
-    vetting::Vetting,
 };
 use crate::{
     cli::invocation::Report,
     cluster::{connect, error::Error, node_facts, watch::Selection, workloads::LABEL},
-    config::{BROKEN_SCOPE, Invalid, Options, Settings, process_environment},
+    config::{BROKEN_SCOPE, Invalid, Options, Settings, process_environment, providers},
     decide::words::listed,
 };
 
@@ -117,12 +116,12 @@ impl Subject {
             options.cloud.extra_config = Some(put_in_pod(path, own.extra_config.as_deref(), &mut contents)?);
         }
 
-        let user = process_environment();
-        let mut vetting = Vetting::new(&contents, &user);
+        let (pod, user) = (contents.to_pod(), process_environment());
+        let mut vetting = Vetting::new(&pod, &user, providers::ALL);
         vetting.config_is_typed = typed.cloud_config.is_some();
         vetting.home = home(client, &release, &pulse).await;
         let loaded = require_files(&options, &contents).and_then(|()| {
-            let vet = |cloud: &str, document: &mut _, environment: &mut _| vetting.vet(cloud, document, environment);
+            let vet = |provider, document: &mut _, environment: &mut _| vetting.vet(provider, document, environment);
             Settings::load_vetted(&options, &vetting.files(), &contents.environment, &vet).map_err(Lack::Invalid)
         });
 

@@ -1,0 +1,57 @@
+//! What of a release's OpenStack settings a command may use on the user's machine.
+
+use nodeaddr_core::{
+    Environment,
+    config::{Config, Document},
+    vetting::{Vetting, only},
+};
+
+const OPENSTACK_VARIABLES: [&str; 4] = ["OS_CCM_REGIONAL", "OS_CLOUD", "OS_CLIENT_CONFIG_FILE", "HOME"];
+const OPENSTACK_SECRETS: [&str; 4] = ["password", "application-credential-secret", "trustee-password", "token"];
+
+/// Its credentials are in files alone, so the user's are never used.
+pub fn vet(vetting: &Vetting<'_>, document: &mut Document, pod: &Environment) -> Result<Environment, String> {
+    let config = Config::new(document.clone());
+    let global = config.section("Global");
+    let takes_clouds_yaml = global.flag("use-clouds") || global.has("cloud");
+    if vetting.config_is_typed && takes_clouds_yaml && OPENSTACK_SECRETS.iter().any(|key| global.has(key)) {
+        return Err("the pod's clouds.yaml could send the secret in your --cloud-config elsewhere".into());
+    }
+    if let Some(path) = global.string("ca-file")
+        && !vetting.has_ca_file(path)
+    {
+        document.unset("Global", "ca-file");
+    }
+    Ok(vetting.with_own_proxies(only(pod, &OPENSTACK_VARIABLES)))
+}
+
+#[cfg(test)]
+mod tests {
+    use nodeaddr_core::vetting::Pod;
+
+    use super::*;
+
+    fn variables(pairs: &[(&str, &str)]) -> Environment {
+        pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+    }
+
+    fn pod(environment: &[(&str, &str)], file: &str) -> Pod {
+        Pod { environment: variables(environment), files: [("/etc/file".into(), file.into())].into(), ..Pod::default() }
+    }
+
+    fn vetted(vetting: &Vetting<'_>, config: &str) -> Result<(Config, Environment), String> {
+        let mut document = Document::parse(config.as_bytes()).unwrap();
+        let environment = vet(vetting, &mut document, &vetting.pod.environment)?;
+        Ok((Config::new(document), environment))
+    }
+
+    #[test]
+    fn a_typed_password_is_not_completed_from_the_pods_clouds_yaml() {
+        let (pod, user) = (pod(&[], ""), variables(&[("OS_CLOUD", "mine"), ("HOME", "/nonexistent")]));
+        let text = "[Global]\npassword = x\nuse-clouds = true";
+        assert_eq!(vetted(&Vetting::new(&pod, &user, &[]), text).unwrap().1, Environment::new());
+        let mut typed = Vetting::new(&pod, &user, &[]);
+        typed.config_is_typed = true;
+        assert!(vetted(&typed, text).is_err());
+    }
+}
