@@ -18,9 +18,9 @@ use tracing::{info, warn};
 
 use super::{
     error::{Error, call},
-    view::{self, View},
+    view::{self, OwnView},
 };
-use crate::telemetry::{health::Health, metrics::Metrics};
+use crate::telemetry::health::Health;
 
 /// Leaves a standby time to take over within five seconds of a SIGTERM.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
@@ -73,7 +73,7 @@ pub struct Elector {
     pub timing: Timing,
     /// The record as last read or written, and when its contents were first seen.
     observed: Option<(Lease, Instant)>,
-    view_sources: Option<(Arc<Metrics>, Arc<Health>)>,
+    view_sources: Option<(OwnView, Arc<Health>)>,
 }
 
 pub(super) fn holder(spec: &LeaseSpec) -> Option<&str> {
@@ -126,14 +126,15 @@ impl Elector {
         Self { leases, name, identity, timing, observed: None, view_sources: None }
     }
 
-    /// Makes each renewal carry a [`View`], which costs no request of its own.
-    pub fn publish_view_of(&mut self, metrics: Arc<Metrics>, health: Arc<Health>) {
-        self.view_sources = Some((metrics, health));
+    /// Makes each renewal carry the view, which costs no request of its own.
+    pub fn publish_view_of(&mut self, view: OwnView, health: Arc<Health>) {
+        self.view_sources = Some((view, health));
     }
 
     /// A replica that has only just won the Lease has no view yet, and removes that of the last leader.
     fn attach_view(&self, lease: &mut Lease) {
-        let view = self.view_sources.as_ref().and_then(|(metrics, health)| View::of(&self.identity, metrics, health));
+        let view =
+            self.view_sources.as_ref().and_then(|(view, health)| view.published(&self.identity, health.is_ready()));
         let annotations = lease.metadata.annotations.get_or_insert_default();
         match view.and_then(|view| serde_json::to_string(&view).ok()) {
             Some(text) => annotations.insert(view::ANNOTATION.into(), text),

@@ -1,14 +1,9 @@
 //! What the leader says of itself on its Lease, for a command that cannot reach its metrics.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use strum::IntoEnumIterator;
-
-use crate::{
-    decide::assess::State,
-    telemetry::{health::Health, metrics::Metrics},
-};
 
 pub const ANNOTATION: &str = "nodeaddr.io/view";
 
@@ -30,24 +25,40 @@ pub struct View {
     pub nodes: BTreeMap<String, u64>,
 }
 
-impl View {
+/// This replica's view, which the controllers keep and the elector publishes.
+#[derive(Clone, Default)]
+pub struct OwnView(Arc<Mutex<Draft>>);
+
+#[derive(Default)]
+struct Draft {
+    is_leading: bool,
+    config_is_broken: bool,
+    of_nodes: View,
+}
+
+impl OwnView {
+    pub fn set_leading(&self, is_leading: bool) {
+        self.0.lock().is_leading = is_leading;
+    }
+
+    pub fn set_config_valid(&self, is_valid: bool) {
+        self.0.lock().config_is_broken = !is_valid;
+    }
+
+    /// For what the Nodes and their lookups show.
+    pub fn edit(&self, edit: impl FnOnce(&mut View)) {
+        edit(&mut self.0.lock().of_nodes);
+    }
+
+    pub fn forget_nodes(&self) {
+        self.edit(|view| *view = View::default());
+    }
+
     /// `None` until this replica runs the controllers.
-    pub fn of(identity: &str, metrics: &Metrics, health: &Health) -> Option<Self> {
-        if metrics.leader.get() == 0 {
-            return None;
-        }
-        let count = |state: State| {
-            let name: &str = state.into();
-            (name.to_owned(), metrics.nodes.with_label_values(&[name]).get().unsigned_abs())
-        };
-        Some(Self {
-            leader: identity.into(),
-            ready: health.is_ready(),
-            config_valid: metrics.config_valid.get() == 1,
-            stalest_instance_age_seconds: metrics.stalest_instance.get() as u64,
-            cloud_error: health.cloud_error(),
-            scopes_down: health.scopes_down(),
-            nodes: State::iter().map(count).filter(|(_, count)| *count > 0).collect(),
-        })
+    pub fn published(&self, leader: &str, ready: bool) -> Option<View> {
+        let draft = self.0.lock();
+        let view =
+            View { leader: leader.into(), ready, config_valid: !draft.config_is_broken, ..draft.of_nodes.clone() };
+        draft.is_leading.then_some(view)
     }
 }

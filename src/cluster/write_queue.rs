@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
-use nodeaddr_core::backoff;
+use nodeaddr_core::backoff::Backoff;
 use tokio::time::{Instant, sleep_until};
 use tracing::warn;
 
@@ -23,8 +23,6 @@ use crate::decide::{
 
 /// How long a write waits for the watch to show it before the Node is assessed again anyway.
 const WATCH_PATIENCE: Duration = Duration::from_secs(30);
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// A write that takes longer is probably held by a webhook, and gives up its slot.
 const SLOW_AFTER: Duration = Duration::from_secs(2);
 /// With the slow ones, this many times the slots can be in flight.
@@ -68,7 +66,7 @@ pub enum Progress {
 }
 
 struct Failures {
-    count: u32,
+    backoff: Backoff,
     retry_at: Instant,
     refusal: Option<String>,
 }
@@ -239,7 +237,11 @@ impl<'a> WriteQueue<'a> {
             Err(error) => error,
         };
         warn!(node = node.name, %error, "cannot write the Node; retrying");
-        let failures = hindrance.failures.entry(kind).or_insert(Failures { count: 0, retry_at: now, refusal: None });
+        let failures = hindrance.failures.entry(kind).or_insert(Failures {
+            backoff: Backoff::default(),
+            retry_at: now,
+            refusal: None,
+        });
         // Those that failed together must not return together.
         let jitter = fastrand::f64();
         if let Error::Throttled(pause) = error {
@@ -247,9 +249,7 @@ impl<'a> WriteQueue<'a> {
             failures.retry_at = now + pause.mul_f64(1.0 + jitter);
             hindrance.throttled_until = Some(failures.retry_at);
         } else {
-            failures.retry_at =
-                now + backoff::delay(FIRST_RETRY, LONGEST_RETRY, failures.count).mul_f64(0.5 + jitter / 2.0);
-            failures.count = failures.count.saturating_add(1);
+            failures.retry_at = now + failures.backoff.fail().mul_f64(0.5 + jitter / 2.0);
         }
         if let Error::Refused(message) = error {
             failures.refusal = Some(message.clone());

@@ -57,7 +57,7 @@ struct Controllers<'a> {
 /// Starts anew after each change of the policy. Returns only to let a replica on another Node take over.
 pub async fn run(replica: &Replica, settings: &mut CurrentSettings) {
     while run_once(replica, settings).await == Ending::Reloaded {
-        replica.metrics.clear_node_gauges();
+        replica.forget_nodes();
     }
     replica.handed_over.set(Some(Instant::now()));
 }

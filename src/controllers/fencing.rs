@@ -5,8 +5,6 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::Instant;
-
 use super::replica::Replica;
 use crate::{
     decide::{
@@ -16,7 +14,6 @@ use crate::{
     inventory::{Change, Entry, Inventory, Read},
 };
 
-const LIMIT_WINDOW: Duration = Duration::from_secs(60);
 /// This many fenced Nodes are each read once a monitor period. More are read less often.
 const FENCED_READS_PER_PERIOD: usize = 10;
 
@@ -54,11 +51,7 @@ impl<'a> FencingController<'a> {
             return false;
         }
         let mut recent = self.replica.fencings.borrow_mut();
-        recent.retain(|_, at| at.elapsed() < LIMIT_WINDOW);
-        let has_room = recent.contains_key(uid) || recent.len() < policy.limit(inventory.entries().len());
-        if has_room {
-            recent.entry(uid.clone()).or_insert_with(Instant::now);
-        }
+        let has_room = recent.has(uid) || recent.try_add(uid.clone(), policy.limit(inventory.entries().len()));
         self.candidates.insert(uid.clone(), if has_room { Fence::Now } else { Fence::OverLimit });
         true
     }

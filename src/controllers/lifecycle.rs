@@ -1,6 +1,6 @@
 //! The lifecycle controller: it gathers the evidence that an instance is gone, and deletes its Node.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::time::Instant;
 
@@ -22,7 +22,6 @@ use crate::{
     telemetry::metrics::set_each,
 };
 
-const LIMIT_WINDOW: Duration = Duration::from_secs(60);
 /// How many other instances are read to find one witness.
 const WITNESS_READS: usize = 3;
 
@@ -162,7 +161,7 @@ impl<'a> LifecycleController<'a> {
         let suspect = self.suspects.get_mut(&node.uid);
         // Only deletions count. If only the reply was lost, the Node has left, or counts when it does.
         if had_no_effect || suspect.is_some() {
-            self.replica.deletions.borrow_mut().retain(|(uid, _)| *uid != node.uid);
+            self.replica.deletions.borrow_mut().remove(&node.uid);
         }
         if let Some(suspect) = suspect {
             suspect.submitted = false;
@@ -172,14 +171,13 @@ impl<'a> LifecycleController<'a> {
 
     fn count_deletion(&self, uid: &Uid) {
         let mut recent = self.replica.deletions.borrow_mut();
-        recent.retain(|(other, _)| other != uid);
-        recent.push((uid.clone(), Instant::now()));
+        recent.remove(uid);
+        recent.add(uid.clone());
     }
 
     fn allowance(&self, inventory: &Inventory<'_>) -> usize {
-        let mut recent = self.replica.deletions.borrow_mut();
-        recent.retain(|(_, at)| at.elapsed() < LIMIT_WINDOW);
-        inventory.policy.deletion.allowance(inventory.entries().len(), recent.len())
+        let recent = self.replica.deletions.borrow().count();
+        inventory.policy.deletion.allowance(inventory.entries().len(), recent)
     }
 
     /// Those that have been missing longest come first, and those whose deletion has failed last.

@@ -3,6 +3,7 @@
 mod certificates;
 mod event_loop;
 mod fencing;
+mod last_minute;
 mod lifecycle;
 mod nodes;
 mod replica;

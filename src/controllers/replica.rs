@@ -2,7 +2,6 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeMap,
     rc::Rc,
     sync::Arc,
 };
@@ -10,11 +9,13 @@ use std::{
 use jiff::Timestamp;
 use tokio::{runtime::Handle, time::Instant};
 
+use super::last_minute::LastMinute;
 use crate::{
     cluster::{
         api::ApiServer,
         dry_run::DryWriter,
         events::WallClock,
+        view::OwnView,
         writer::{LiveWriter, Writer},
     },
     config::Options,
@@ -29,12 +30,15 @@ pub struct Replica {
     pub lookup_runtime: Handle,
     pub metrics: Arc<Metrics>,
     pub health: Arc<Health>,
+    pub view: OwnView,
+    /// Broken ones included.
+    pub has_several_scopes: Cell<bool>,
     /// The Node that this process runs on. `None` means outside the cluster.
     pub own_node: Option<String>,
     /// The deletions that count against the limit. A reload must not reset it.
-    pub deletions: RefCell<Vec<(Uid, Instant)>>,
+    pub deletions: RefCell<LastMinute<Uid>>,
     /// The same for fencing.
-    pub fencings: RefCell<BTreeMap<Uid, Instant>>,
+    pub fencings: RefCell<LastMinute<Uid>>,
     pub handed_over: Cell<Option<Instant>>,
 }
 
@@ -47,6 +51,8 @@ impl Replica {
             lookup_runtime,
             metrics,
             health: Arc::default(),
+            view: OwnView::default(),
+            has_several_scopes: Cell::default(),
             own_node: None,
             deletions: RefCell::default(),
             fencings: RefCell::default(),
@@ -60,6 +66,12 @@ impl Replica {
         } else {
             Box::new(LiveWriter::new(&*self.api, &self.metrics, self.options.writes))
         }
+    }
+
+    /// What a run of the controllers has counted ends with it.
+    pub fn forget_nodes(&self) {
+        self.metrics.clear_node_gauges();
+        self.view.forget_nodes();
     }
 
     /// Seconds since then.

@@ -68,9 +68,9 @@ pub async fn supervise(options: Options, notices: Vec<String>, lookup_runtime: H
         .await?;
 
     if let Some(election) = &mut election {
-        election.elector.publish_view_of(replica.metrics.clone(), replica.health.clone());
+        election.elector.publish_view_of(replica.view.clone(), replica.health.clone());
     }
-    publish_validity(&settings, &replica.metrics);
+    publish_validity(&settings, &replica);
     let (publisher, settings) = watch::channel(Arc::new(settings));
     tokio::select! {
         biased;
@@ -105,10 +105,11 @@ fn log_findings(settings: &Settings, options: &Options) {
     }
 }
 
-fn publish_validity(settings: &Settings, metrics: &Metrics) {
+fn publish_validity(settings: &Settings, replica: &Replica) {
     let running = settings.scopes.iter().map(|it| (&*it.scope.name, true));
     let scopes: BTreeMap<_, _> = running.chain(settings.broken.iter().map(|(name, _)| (&**name, false))).collect();
-    metrics.scopes.configure(&Vec::from_iter(scopes));
+    replica.has_several_scopes.set(scopes.len() > 1);
+    replica.metrics.scopes.configure(&Vec::from_iter(scopes));
 }
 
 /// Files are read on another thread: a volume that hangs must not keep this one from renewing the Lease.
@@ -128,13 +129,14 @@ async fn reload(replica: &Replica, files: Files, publisher: &watch::Sender<Arc<S
             Err(failure) => Err(failure.to_string()),
         };
         let is_valid = loaded.as_ref().is_ok_and(|settings| settings.broken.is_empty());
+        replica.view.set_config_valid(is_valid);
         replica.metrics.config_valid.set(is_valid.into());
         replica.metrics.config_reloads.with_label_values(&[if is_valid { "ok" } else { "error" }]).inc();
         match loaded {
             Ok(settings) => {
                 info!("reloaded the configuration");
                 log_findings(&settings, &replica.options);
-                publish_validity(&settings, &replica.metrics);
+                publish_validity(&settings, replica);
                 publisher.send_replace(Arc::new(settings));
             }
             Err(error) => error!(error, "keeping the last good configuration"),
@@ -154,8 +156,9 @@ async fn take_turns(replica: &Replica, election: Option<&mut Election>, mut sett
         let acquired = stand_by(replica, election, &settings, abstain_until).await;
         info!("leading");
         let handing_over = election.elector.lead(acquired, control(replica, &mut settings)).await.is_some();
+        replica.view.set_leading(false);
         replica.metrics.leader.set(0);
-        replica.metrics.clear_node_gauges();
+        replica.forget_nodes();
         if handing_over {
             info!("handing over, so that another replica can change this node's public address");
             election.elector.release().await;
@@ -199,6 +202,7 @@ async fn stand_by(
 
 /// Runs the controllers until they ask to hand over.
 async fn control(replica: &Replica, settings: &mut CurrentSettings) {
+    replica.view.set_leading(true);
     replica.metrics.leader.set(1);
     event_loop::run(replica, settings).await;
 }

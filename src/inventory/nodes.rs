@@ -139,7 +139,13 @@ impl<'a> Inventory<'a> {
         let of_each = || entry.answers.said_by().iter().map(|scope| self.accounts.get(&scope.name));
         let seen_in = entry.node.account.as_ref().filter(|_| entry.node.provider_id.is_some());
         let own = of_each().flatten().find(|accounts| seen_in.is_some_and(|account| accounts.contains_key(account)));
-        own.or_else(|| of_each().reduce(|first, other| other.and(first))?).unwrap_or(&NO_ACCOUNTS)
+        if let Some(accounts) = own {
+            return accounts;
+        }
+        if of_each().any(|accounts| accounts.is_none()) {
+            return &NO_ACCOUNTS;
+        }
+        of_each().flatten().next().unwrap_or(&NO_ACCOUNTS)
     }
 
     /// The scopes that run already go on as they are, and so do their Nodes.

@@ -88,7 +88,10 @@ impl Router {
         let has_changed = match self.searches.get(uid) {
             Some(search) => match &search.home {
                 Some(home) => is_search || !is_asked(home),
-                None => !is_search || search.scopes().count() != asked.len() || !search.scopes().all(is_asked),
+                None => {
+                    let asks_the_same = search.scopes().count() == asked.len() && search.scopes().all(is_asked);
+                    !(is_search && asks_the_same)
+                }
             },
             None => is_search || !self.scopes.iter().any(|it| is_asked(&it.scope) && it.wants(uid)),
         };

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use nodeaddr_core::{Lookup, Query, backoff, calls::TokenBucket};
+use nodeaddr_core::{
+    Lookup, Query,
+    backoff::{self, Backoff, FIRST_RETRY, LONGEST_RETRY},
+    calls::TokenBucket,
+};
 use tokio::time::Instant;
 
 use crate::decide::policy::Periods;
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_OF_NAME: Duration = Duration::from_secs(600);
 /// A new Node stays in the urgent lane for this many retries.
 const URGENT_RETRIES: u32 = 3;
@@ -48,7 +50,7 @@ pub struct Schedule {
     pub poll: Option<Duration>,
     /// How the periodic refresh takes it along. A failing one has its own schedule.
     pub refresh_lane: Option<Lane>,
-    retries: u32,
+    retries: Backoff,
     /// The end of a pause that the cloud asked for.
     rest_until: Option<Instant>,
     reads: TokenBucket,
@@ -65,7 +67,7 @@ impl Schedule {
             outdated: false,
             poll,
             refresh_lane: None,
-            retries: 0,
+            retries: Backoff::default(),
             rest_until: None,
             reads: TokenBucket::new(1.0, READS_IN_A_BURST),
             allowed_at: None,
@@ -85,7 +87,7 @@ impl Schedule {
     pub fn out_of_turn(&mut self, lane: Lane, delay: Duration) -> Due {
         let now = Instant::now();
         if delay.is_zero() {
-            self.retries = 0;
+            self.retries = Backoff::default();
         }
         self.allowed_at.get_or_insert_with(|| now + self.reads.reserve());
         self.join(Due::exactly(lane, now + delay), self.due)
@@ -130,13 +132,14 @@ impl Schedule {
     }
 
     fn retry_or_poll(&mut self, lookup: &Lookup, jitter: f64, periods: Periods, now: Instant) -> Option<Due> {
-        let retry =
-            self.longest_retry(lookup, periods).map(|longest| backoff::delay(FIRST_RETRY, longest, self.retries));
-        self.retries = if retry.is_some() { self.retries.saturating_add(1) } else { 0 };
+        let retry = self.longest_retry(lookup, periods).map(|longest| self.retries.fail_within(FIRST_RETRY, longest));
+        if retry.is_none() {
+            self.retries = Backoff::default();
+        }
         let poll = self.next_poll(lookup, periods);
 
         let wait = retry.map(|wait| wait.mul_f64(jitter)).into_iter().chain(poll).min()?;
-        let is_urgent = !self.query.initialized && (1..=URGENT_RETRIES).contains(&self.retries);
+        let is_urgent = !self.query.initialized && (1..=URGENT_RETRIES).contains(&self.retries.failures());
         let lane = if is_urgent { Lane::Urgent } else { self.refresh_lane.unwrap_or(Lane::Background) };
         Some(self.after_rest(Due { lane, at: now + wait, earliest: now + wait / 2 }))
     }

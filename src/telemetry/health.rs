@@ -14,18 +14,11 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Health {
     next_beat: Mutex<Instant>,
     ready: AtomicBool,
-    cloud_error: Mutex<Option<String>>,
-    scopes_down: Mutex<Vec<String>>,
 }
 
 impl Default for Health {
     fn default() -> Self {
-        Self {
-            next_beat: Mutex::new(Instant::now()),
-            ready: AtomicBool::new(false),
-            cloud_error: Mutex::default(),
-            scopes_down: Mutex::default(),
-        }
+        Self { next_beat: Mutex::new(Instant::now()), ready: AtomicBool::new(false) }
     }
 }
 
@@ -37,24 +30,6 @@ impl Health {
 
     pub fn set_ready(&self, ready: bool) {
         self.ready.store(ready, Relaxed);
-    }
-
-    /// One of the failures that keep instances from being read. It is for `status`, and changes no probe.
-    pub fn set_cloud_error(&self, message: Option<String>) {
-        *self.cloud_error.lock() = message;
-    }
-
-    pub fn cloud_error(&self) -> Option<String> {
-        self.cloud_error.lock().clone()
-    }
-
-    /// Also for `status`.
-    pub fn set_scopes_down(&self, names: Vec<String>) {
-        *self.scopes_down.lock() = names;
-    }
-
-    pub fn scopes_down(&self) -> Vec<String> {
-        self.scopes_down.lock().clone()
     }
 
     pub fn is_alive(&self) -> bool {

@@ -43,7 +43,7 @@ impl ScopeMetrics {
         Ok(metrics)
     }
 
-    pub fn are_several(&self) -> bool {
+    fn are_several(&self) -> bool {
         self.are_several.load(Relaxed)
     }
 

@@ -42,6 +42,7 @@ const KEEPALIVE_PERIOD: Duration = Duration::from_secs(10);
 /// A watch that falls behind would fill a buffer of any size, and keep it.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 #[cfg(target_os = "linux")]
+/// A peer that has vanished is noticed long before TCP would give up by itself.
 const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// To the API server, directly or through a proxy, which may itself speak TLS.

@@ -1,22 +1,23 @@
 //! The open requests that concern one Node, and its share of what they cost.
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
-use nodeaddr_core::{backoff, calls::TokenBucket};
+use nodeaddr_core::{backoff::Backoff, calls::TokenBucket};
 use tokio::time::Instant;
 
-use crate::decide::{assess::Certificate, certificates::Request, node::Uid};
+use crate::{
+    controllers::last_minute::LastMinute,
+    decide::{assess::Certificate, certificates::Request, node::Uid},
+};
 
 /// Of each requester. A kubelet abandons a request when it makes the next, so the oldest make room.
 const MAX_REQUESTS: usize = 100;
 const READS_IN_A_BURST: f64 = 5.0;
 const READS_PER_SECOND: f64 = 0.1;
-const EVENTS_PER_WINDOW: usize = 30;
+const EVENTS_PER_MINUTE: usize = 30;
 /// Long enough for all of its limits to recover, after which an applicant without requests is forgotten.
-const WINDOW: Duration = Duration::from_secs(60);
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
 
 pub struct OpenRequest {
     pub request: Request,
@@ -54,9 +55,9 @@ pub struct Applicant {
     pub retry_at: Option<Instant>,
     /// Why the API server refused the last decision.
     pub refusal: Option<String>,
-    failures: u32,
+    backoff: Backoff,
     reads: TokenBucket,
-    events: VecDeque<Instant>,
+    events: LastMinute,
     active_at: Instant,
 }
 
@@ -70,9 +71,9 @@ impl Default for Applicant {
             is_writing: false,
             retry_at: None,
             refusal: None,
-            failures: 0,
+            backoff: Backoff::default(),
             reads: TokenBucket::new(READS_PER_SECOND, READS_IN_A_BURST),
-            events: VecDeque::new(),
+            events: LastMinute::default(),
             active_at: Instant::now(),
         }
     }
@@ -95,8 +96,11 @@ impl Applicant {
         let place = self.requests.partition_point(|it| it.request.created <= request.created);
         self.requests
             .insert(place, OpenRequest { request, appeared: Instant::now(), listing, progress: Progress::Waiting });
-        let mut own = (0..self.requests.len()).filter(|at| self.requests[*at].request.username == username);
-        let oldest = own.next().filter(|_| own.count() >= MAX_REQUESTS)?;
+        let is_own = |it: &OpenRequest| it.request.username == username;
+        if self.requests.iter().filter(|it| is_own(it)).count() <= MAX_REQUESTS {
+            return None;
+        }
+        let oldest = self.requests.iter().position(is_own)?;
         Some(self.requests.remove(oldest).request.uid)
     }
 
@@ -106,7 +110,7 @@ impl Applicant {
     }
 
     pub fn is_forgettable(&self) -> bool {
-        self.requests.is_empty() && !self.is_writing && self.active_at.elapsed() > WINDOW
+        self.requests.is_empty() && !self.is_writing && self.active_at.elapsed() > FORGOTTEN_AFTER
     }
 
     /// Returns whether that has changed.
@@ -142,24 +146,18 @@ impl Applicant {
 
     /// Counts an Event, if there is room for one.
     pub fn may_report(&mut self) -> bool {
-        self.events.retain(|at| at.elapsed() < WINDOW);
-        let has_room = self.events.len() < EVENTS_PER_WINDOW;
-        if has_room {
-            self.events.push_back(Instant::now());
-        }
-        has_room
+        self.events.try_add((), EVENTS_PER_MINUTE)
     }
 
     pub fn write_succeeded(&mut self) {
-        self.failures = 0;
+        self.backoff = Backoff::default();
         self.refusal = None;
     }
 
     /// `pause` is what the API server has asked for.
     pub fn write_failed(&mut self, uid: &Uid, pause: Duration) {
-        let wait = backoff::delay(FIRST_RETRY, LONGEST_RETRY, self.failures).max(pause);
+        let wait = self.backoff.fail().max(pause);
         self.retry_at = Some(Instant::now() + wait.mul_f64(1.0 + fastrand::f64() / 2.0));
-        self.failures = self.failures.saturating_add(1);
         self.requests.iter_mut().filter(|it| it.request.uid == *uid).for_each(|it| it.progress = Progress::Waiting);
     }
 }

@@ -78,12 +78,15 @@ impl Gauges {
         }
         replica.metrics.oldest_tainted.set(self.oldest_tainted.map_or(0.0, |created| replica.age(created)));
         replica.metrics.stalest_instance.set(self.all.staleness());
-        let has_scopes = replica.metrics.scopes.are_several();
+        let has_scopes = replica.has_several_scopes.get();
         if has_scopes {
             self.update_scopes(replica, inventory);
         }
         let down = inventory.sync.scopes().iter().filter(|it| has_scopes && it.outage().is_some());
-        replica.health.set_scopes_down(down.map(|it| it.scope.name.to_string()).collect());
+        replica.view.edit(|view| {
+            view.scopes_down = down.map(|it| it.scope.name.to_string()).collect();
+            view.stalest_instance_age_seconds = self.all.staleness() as u64;
+        });
     }
 
     fn update_scopes(&self, replica: &Replica, inventory: &Inventory<'_>) {
@@ -142,8 +145,12 @@ impl Gauges {
             Some(Lookup::Unknown(error)) if !error.is_miss() => Some(&error.message),
             _ => None,
         });
-        // Any one will do, as long as it stays the same while other Nodes come and go.
-        replica.health.set_cloud_error(errors.min().cloned());
+        replica.view.edit(|view| {
+            // Any one will do, as long as it stays the same while other Nodes come and go.
+            view.cloud_error = errors.min().cloned();
+            view.nodes =
+                self.all.states.iter().map(|(state, count)| (<&str>::from(state).into(), *count as u64)).collect();
+        });
         let metrics = &replica.metrics;
         set_each(&metrics.nodes, |state| self.all.in_state(state));
         metrics.ready_without_instance.set(ready_without_instance);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodeaddr_core::{CloudError, ErrorKind, backoff, static_ips::random_id};
+use nodeaddr_core::{CloudError, ErrorKind, backoff::Backoff, static_ips::random_id};
 use tokio::time::Instant;
 
 use crate::{
@@ -13,8 +13,6 @@ use crate::{
     decide::pools::{Job, Step},
 };
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// Tries that may fail without a clear "no" before the assignment is undone.
 const MAX_TRIES: u32 = 5;
 const RESTORES_BEFORE_WARNING: u32 = 3;
@@ -38,7 +36,7 @@ pub struct Assignment {
     pub has_detached: bool,
     stage: Stage,
     running: bool,
-    tries: u32,
+    tries: Backoff,
     retry_at: Instant,
     /// Set once a write's outcome is unknown. Until then it may still arrive, so the intent stays recorded.
     unsettled_until: Option<Instant>,
@@ -92,7 +90,7 @@ impl Assignment {
             has_detached: false,
             stage: Stage::New,
             running: false,
-            tries: 0,
+            tries: Backoff::default(),
             retry_at: Instant::now(),
             unsettled_until: None,
             stranded: false,
@@ -160,14 +158,13 @@ impl Assignment {
             self.unsettled_until = Some(Instant::now() + SETTLE_TIME);
         }
         self.rest_after(error);
-        self.job.abandoned = self.job.reclaims || error.is_refusal() || self.tries >= MAX_TRIES;
+        self.job.abandoned = self.job.reclaims || error.is_refusal() || self.tries.failures() >= MAX_TRIES;
         self.job.abandoned
     }
 
     pub fn rest_after(&mut self, error: &CloudError) {
-        let wait = error.retry_after.unwrap_or_else(|| backoff::delay(FIRST_RETRY, LONGEST_RETRY, self.tries));
-        self.retry_at = Instant::now() + wait;
-        self.tries = self.tries.saturating_add(1);
+        let wait = self.tries.fail();
+        self.retry_at = Instant::now() + error.retry_after.unwrap_or(wait);
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use nodeaddr_core::{
-    backoff,
+    backoff::Backoff,
     static_ips::{Intent, Reserved},
 };
 use tokio::time::Instant;
@@ -16,14 +16,13 @@ const LONGEST_REST: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 struct Rest {
-    failures: u32,
+    backoff: Backoff,
     until: Option<Instant>,
 }
 
 impl Rest {
     fn extend(&mut self, first: Duration) {
-        self.until = Some(Instant::now() + backoff::delay(first, LONGEST_REST, self.failures));
-        self.failures = self.failures.saturating_add(1);
+        self.until = Some(Instant::now() + self.backoff.fail_within(first, LONGEST_REST));
     }
 
     fn lasts(&self) -> bool {
@@ -60,7 +59,7 @@ impl Setbacks {
     pub fn succeeded(&mut self, slot: &str, on_running_node: bool) {
         self.slots.remove(slot);
         if on_running_node {
-            self.swaps.failures = 0;
+            self.swaps.backoff = Backoff::default();
         }
     }
 
