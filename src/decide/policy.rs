@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use nodeaddr_core::{Details, Instance, Query};
+use nodeaddr_core::{Instance, Query};
 
 use super::{
     addresses::{AddressGroup, AddressPolicy},
@@ -95,18 +95,18 @@ impl Policy {
     }
 
     /// The first group that selects the Node.
-    pub fn group_of(&self, node: &Node, instance: &Instance, details: Option<&Details>) -> Option<&AddressGroup> {
-        self.first_to_select(&self.groups, |group| &group.members, node, instance, details)
+    pub fn group_of(&self, node: &Node, instance: &Instance) -> Option<&AddressGroup> {
+        self.first_to_select(&self.groups, |group| &group.members, node, instance)
     }
 
     /// The settings of the Node's group, or else the general ones.
-    pub fn addresses_for(&self, node: &Node, instance: &Instance, details: Option<&Details>) -> &AddressPolicy {
-        self.group_of(node, instance, details).map_or(&self.addresses, |group| &group.addresses)
+    pub fn addresses_for(&self, node: &Node, instance: &Instance) -> &AddressPolicy {
+        self.group_of(node, instance).map_or(&self.addresses, |group| &group.addresses)
     }
 
     /// The first pool that selects the Node.
-    pub fn pool_of(&self, node: &Node, instance: &Instance, details: Option<&Details>) -> Option<&Pool> {
-        self.first_to_select(&self.pools, |pool| &pool.members, node, instance, details)
+    pub fn pool_of(&self, node: &Node, instance: &Instance) -> Option<&Pool> {
+        self.first_to_select(&self.pools, |pool| &pool.members, node, instance)
     }
 
     /// Labels that the Node is about to get count.
@@ -116,12 +116,11 @@ impl Policy {
         members: fn(&T) -> &Members,
         node: &Node,
         instance: &Instance,
-        details: Option<&Details>,
     ) -> Option<&'a T> {
         if choices.is_empty() {
             return None;
         }
-        let labels = labels::changes(node, instance, details, &self.labels);
+        let labels = labels::changes(node, instance, &self.labels);
         choices.iter().find(|choice| members(choice).include(|key| labels.value(node, key), &instance.tags))
     }
 

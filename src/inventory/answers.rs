@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use nodeaddr_core::{AddressKind, Details, Facts, Instance, Lookup, Power};
+use nodeaddr_core::{AddressKind, Caveats, Instance, Lookup, Power};
 use tokio::time::Instant;
 
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
 /// An answer that found the instance.
 pub struct Found {
     pub instance: Arc<Instance>,
-    pub facts: Facts,
+    pub caveats: Caveats,
     pub asked_at: Instant,
     pub answered_at: Instant,
     /// The resolver had to look at the instance itself.
@@ -90,12 +90,8 @@ impl Answers {
         self.last_found.as_ref().filter(|_| self.instance().is_some())
     }
 
-    pub fn details(&self) -> Option<&Details> {
-        self.found()?.facts.details.as_deref()
-    }
-
     pub fn power(&self) -> Power {
-        self.found().map_or(Power::Unknown, |found| found.facts.power)
+        self.instance().map_or(Power::Unknown, |instance| instance.power)
     }
 
     pub fn said_by(&self) -> &[Arc<Scope>] {
@@ -110,7 +106,7 @@ impl Answers {
 
     /// When the instance was last read, or else when the Node was first seen.
     pub fn fresh_at(&self) -> Instant {
-        let read_at = |found: &Found| found.asked_at.checked_sub(found.facts.age).unwrap_or(found.asked_at);
+        let read_at = |found: &Found| found.asked_at.checked_sub(found.caveats.age).unwrap_or(found.asked_at);
         self.last_found.as_ref().map_or(self.known_since, read_at)
     }
 
@@ -127,17 +123,16 @@ impl Answers {
 
     /// Returns whether the answer differs from the one before.
     pub fn record(&mut self, node: &Node, answer: Answer, said_by: Scopes) -> bool {
-        let Answer { lookup, facts, asked_at, direct, .. } = answer;
-        let is_off = direct && facts.power == Power::Off && facts.named_by_uuid.is_none();
+        let Answer { lookup, caveats, asked_at, direct, .. } = answer;
+        let is_off =
+            direct && lookup.instance().is_some_and(|it| it.power == Power::Off) && caveats.named_by_uuid.is_none();
         let off_since = is_off.then(|| self.found().and_then(|last| last.off_since).unwrap_or_else(Instant::now));
-        let has_new_facts =
-            self.found().is_some_and(|last| last.facts.power != facts.power || last.facts.details != facts.details);
         let is_failure = matches!(lookup, Lookup::Unknown(_)) && deletion::absence(&lookup).is_none();
         // A machine whose kubelet reports has not gone, whatever an answer says.
-        let is_believed = !is_failure && (facts.named_by_uuid.is_some() || !node.kubelet_reports);
-        let changes_tie = is_believed && self.named_by_uuid != facts.named_by_uuid;
+        let is_believed = !is_failure && (caveats.named_by_uuid.is_some() || !node.kubelet_reports);
+        let changes_tie = is_believed && self.named_by_uuid != caveats.named_by_uuid;
         if changes_tie {
-            self.named_by_uuid.clone_from(&facts.named_by_uuid);
+            self.named_by_uuid.clone_from(&caveats.named_by_uuid);
         }
         self.said_by = Some(said_by);
         self.missing = deletion::absence(&lookup).map(|_| match self.missing {
@@ -162,7 +157,7 @@ impl Answers {
                 tags_were_new: with_same_tags.is_none_or(|last| last.tags_lasted() < CONFIRM_LOSS_AFTER),
                 instance: instance.clone(),
                 answered_at: Instant::now(),
-                facts,
+                caveats,
                 asked_at,
                 direct,
                 changed_at,
@@ -172,12 +167,12 @@ impl Answers {
         if is_new {
             self.compare(node);
         }
-        is_new || has_new_facts || changes_tie
+        is_new || changes_tie
     }
 
     /// Whether the same answer counts for more the longer it lasts.
     pub fn gains_weight(&self) -> bool {
-        let confirms_tags = self.found().is_some_and(|found| found.tags_were_new && found.facts.details.is_some());
+        let confirms_tags = self.found().is_some_and(|found| found.tags_were_new && found.instance.details.is_some());
         self.missing.is_some() || !self.absent_since.is_empty() || confirms_tags
     }
 
@@ -204,7 +199,7 @@ impl Answers {
         let absences = self.absent_since.iter().map(|(address, since)| Absence {
             address,
             lasted: found.asked_at - *since,
-            disputed: address.parse().is_ok_and(|ip| found.facts.disputed.contains(&ip)),
+            disputed: address.parse().is_ok_and(|ip| found.caveats.disputed.contains(&ip)),
         });
         absences.collect()
     }

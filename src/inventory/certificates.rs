@@ -41,14 +41,13 @@ impl RequestJudge {
         let policy = inventory.policy_of(entry);
         let Some(rules) = policy.certificates.as_ref().filter(|_| policy.manages(node)) else { return Verdict::Leave };
 
-        let addresses = answers.instance().map(|instance| policy.addresses_for(node, instance, answers.details()));
+        let addresses = answers.instance().map(|instance| policy.addresses_for(node, instance));
         let mut overlay_ips = overriding_ips(entry, policy);
         overlay_ips.retain(|ip| addresses.is_some_and(|it| it.in_overlay(*ip)));
         overlay_ips.retain(|ip| self.claimants.get(ip).iter().all(|uid| *uid == node.uid));
         let case = Case {
             node,
             lookup: answers.latest.as_ref(),
-            details: answers.details(),
             is_ours: answers.last_found.is_some(),
             identity: inventory.identity(entry),
             claimants: inventory.claimants(entry),

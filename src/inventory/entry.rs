@@ -57,7 +57,7 @@ impl Entry {
 
     /// `None` also while the instance cannot be read.
     pub fn pool<'a>(&self, policy: &'a Policy) -> Option<&'a Pool> {
-        policy.pool_of(&self.node, self.answers.instance()?, self.answers.details())
+        policy.pool_of(&self.node, self.answers.instance()?)
     }
 
     /// The instance as it was last found, unless the Node has named another since.

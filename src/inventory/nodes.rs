@@ -128,8 +128,6 @@ impl<'a> Inventory<'a> {
             tags_lasted: entry.answers.found().map_or(Duration::MAX, |found| found.tags_lasted()),
             answer_age: entry.answers.found().map_or(Duration::ZERO, |found| found.answered_at.elapsed()),
             identity: self.identity(entry),
-            power: entry.answers.power(),
-            details: entry.answers.details(),
             ..Snapshot::new(&entry.node, entry.answers.latest.as_ref(), self.accounts_behind(entry))
         }
     }

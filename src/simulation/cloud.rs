@@ -6,8 +6,8 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use nodeaddr_core::{
-    Address, AddressKind, Answers, Calls, Changed, Check, CloudError, Details, ErrorKind, Facts, Gone, Instance,
-    InstanceType, Interface, Lookup, Power, Query, Resolver, Role,
+    Address, AddressKind, Answers, Calls, Caveats, Changed, Check, CloudError, ErrorKind, Gone, Instance, InstanceType,
+    Interface, Lookup, Power, Query, Resolver, Role,
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -101,7 +101,7 @@ pub async fn call<T>(
 
 struct Reply {
     lookup: Lookup,
-    facts: Facts,
+    caveats: Caveats,
     is_true: bool,
 }
 
@@ -133,14 +133,14 @@ impl Resolver for ModelCloud {
             Err(error) => return answers.fail(queries, &error),
         };
         let mut world = self.world.lock();
-        for (query, Reply { lookup, facts, is_true }) in queries.iter().zip(replies) {
+        for (query, Reply { lookup, caveats, is_true }) in queries.iter().zip(replies) {
             if is_true && reaches_inventory {
                 let machine = &mut world.machines[number(&query.name)];
                 // One that was overtaken by a wrong one has been thrown away.
                 machine.misreported_since.take_if(|since| *since <= asked_at);
                 machine.false_misses = 0;
             }
-            answers.send_with(query, lookup, facts);
+            answers.send_with(query, lookup, caveats);
         }
     }
 
@@ -167,7 +167,7 @@ impl Resolver for ModelCloud {
 fn missing(query: &Query, gone: Gone, is_true: bool) -> Reply {
     let by_name = || Lookup::Unknown(CloudError::new(ErrorKind::NoMatch, "no instance has this name"));
     let lookup = query.provider_id.as_ref().map_or_else(by_name, |_| Lookup::Gone(gone));
-    Reply { lookup, facts: Facts::default(), is_true }
+    Reply { lookup, caveats: Caveats::default(), is_true }
 }
 
 /// It tells the truth about the victim, and about the instance that the systemUUID names.
@@ -183,17 +183,11 @@ fn reply_to_impostor(world: &World, query: &Query, machine: usize) -> Reply {
         Life::Vanished => missing(query, Gone::NotFound, true),
         Life::Running | Life::Off => {
             let lookup = Lookup::Found(Arc::new(describe(world, VICTIM, victim.ips)));
-            Reply { lookup, facts: facts(victim.life), is_true: true }
+            Reply { lookup, caveats: Caveats::default(), is_true: true }
         }
     };
-    reply.facts.named_by_uuid = is_contradicted.then(|| instance_id(machine));
+    reply.caveats.named_by_uuid = is_contradicted.then(|| instance_id(machine));
     reply
-}
-
-fn facts(life: Life) -> Facts {
-    let mut facts = Facts::new(if life == Life::Off { Power::Off } else { Power::Running }, "");
-    facts.details = Some(Box::<Details>::default());
-    facts
 }
 
 fn reply(world: &mut World, query: &Query, machine: usize, asked_at: Instant) -> Reply {
@@ -217,17 +211,17 @@ fn reply(world: &mut World, query: &Query, machine: usize, asked_at: Instant) ->
     let (truth, former) = (it.ips, it.former_ips);
     let wrong_for = it.misreported_since.map_or(Duration::ZERO, |since| since.elapsed());
     let mut instance = describe(world, machine, truth);
-    let mut facts = facts(it.life);
+    let mut caveats = Caveats::default();
     if wrong_for < CONTRADICT_FOR && strikes(world, CloudFault::Contradict) {
         instance.addresses.remove(0);
-        facts.disputed.push(truth.first);
+        caveats.disputed.push(truth.first);
     } else if wrong_for < MISREPORT_FOR && strikes(world, CloudFault::Partial) {
         instance.addresses.remove(world.random.usize(..instance.addresses.len()));
     } else if wrong_for < MISREPORT_FOR && former != truth && strikes(world, CloudFault::Stale) {
         instance = describe(world, machine, former);
         world.machines[machine].stale_at = Some(Instant::now());
     } else {
-        return Reply { lookup: Lookup::Found(Arc::new(instance)), facts, is_true: true };
+        return Reply { lookup: Lookup::Found(Arc::new(instance)), caveats, is_true: true };
     }
     world.note(|| {
         format!(
@@ -239,7 +233,7 @@ fn reply(world: &mut World, query: &Query, machine: usize, asked_at: Instant) ->
     let it = &mut world.machines[machine];
     it.misreported_since.get_or_insert(asked_at);
     it.false_misses = it.false_misses.min(MOST_FALSE_MISSES);
-    Reply { lookup: Lookup::Found(Arc::new(instance)), facts, is_true: false }
+    Reply { lookup: Lookup::Found(Arc::new(instance)), caveats, is_true: false }
 }
 
 fn describe(world: &World, machine: usize, ips: Ips) -> Instance {
@@ -263,6 +257,8 @@ fn describe(world: &World, machine: usize, ips: Ips) -> Instance {
         names: (0..world.machines.len()).filter(is_its_name).map(name).collect(),
         provider_id: format!("model:///{}", name(machine)),
         account: Some(if it.spec.in_second_scope { "theirs" } else { "ours" }.into()),
+        power: if it.life == Life::Off { Power::Off } else { Power::Running },
+        details: Some(Box::default()),
         stopped: it.life == Life::Off,
         addresses: [Some(first), second, public].into_iter().flatten().collect(),
         names_primary: world.story.names_primary,

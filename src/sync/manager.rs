@@ -13,7 +13,7 @@ use std::{
 };
 
 use futures::FutureExt;
-use nodeaddr_core::{Answers, Calls, Changed, CloudError, ErrorKind, Facts, Lookup, Query, Resolver};
+use nodeaddr_core::{Answers, Calls, Caveats, Changed, CloudError, ErrorKind, Lookup, Query, Resolver};
 use tokio::{
     runtime::Handle,
     sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
@@ -56,14 +56,14 @@ impl Lane {
 pub struct Answer {
     pub uid: Uid,
     pub lookup: Lookup,
-    pub facts: Facts,
+    pub caveats: Caveats,
     pub asked_at: Instant,
     /// The resolver had to look at the instance itself, which a routine refresh does not promise.
     pub direct: bool,
 }
 
 enum Message {
-    Answer(u64, Lookup, Facts),
+    Answer(u64, Lookup, Caveats),
     /// The resolver has returned from the batch with these tickets.
     Done(Lane, Range<u64>),
     Polled(Result<Changed, CloudError>),
@@ -184,7 +184,7 @@ impl SyncManager {
     /// Takes in one piece of news from the lookups, which need not be an answer.
     pub fn poll_answer(&mut self, context: &mut Context<'_>) -> Poll<Option<Answer>> {
         match ready!(self.receiver.poll_recv(context)) {
-            Some(Message::Answer(ticket, lookup, facts)) => return Poll::Ready(self.accept(ticket, lookup, facts)),
+            Some(Message::Answer(ticket, lookup, caveats)) => return Poll::Ready(self.accept(ticket, lookup, caveats)),
             Some(Message::Done(lane, tickets)) => self.close_batch(lane, tickets),
             Some(Message::Polled(result)) => self.read_changed(result),
             None => return Poll::Pending,
@@ -199,7 +199,7 @@ impl SyncManager {
         }
         for (ticket, _) in self.flights.range(tickets) {
             let silence = CloudError::new(ErrorKind::BadReply, "the lookup ended without an answer");
-            let _ = self.sender.send(Message::Answer(*ticket, Lookup::Unknown(silence), Facts::default()));
+            let _ = self.sender.send(Message::Answer(*ticket, Lookup::Unknown(silence), Caveats::default()));
         }
     }
 
@@ -355,8 +355,9 @@ impl SyncManager {
         let done = Message::Done(lane, first_ticket..self.next_ticket);
         let lookup = async move {
             let answering = sender.clone();
-            let answers =
-                Answers::new(move |ticket, lookup, facts| drop(answering.send(Message::Answer(ticket, lookup, facts))));
+            let answers = Answers::new(move |ticket, lookup, caveats| {
+                drop(answering.send(Message::Answer(ticket, lookup, caveats)))
+            });
             // Even after a panic, each query must be released for another try.
             let _ = AssertUnwindSafe(resolver.lookup(&queries, &calls, &answers)).catch_unwind().await;
             let _ = sender.send(done);
@@ -364,7 +365,7 @@ impl SyncManager {
         self.tasks.spawn_on(lookup, &self.runtime);
     }
 
-    fn accept(&mut self, ticket: u64, lookup: Lookup, facts: Facts) -> Option<Answer> {
+    fn accept(&mut self, ticket: u64, lookup: Lookup, caveats: Caveats) -> Option<Answer> {
         let Flight { uid, direct, asked_at, jitter } = self.flights.remove(&ticket)?;
         if let Some(poll) = &mut self.poll {
             poll.throttled |= matches!(&lookup, Lookup::Unknown(error) if error.kind == ErrorKind::Throttled);
@@ -374,7 +375,7 @@ impl SyncManager {
         let outdated = std::mem::take(&mut schedule.outdated);
         let next = schedule.answered(&lookup, jitter, self.periods);
         self.set_due(&uid, next);
-        (!outdated).then_some(Answer { uid, lookup, facts, asked_at, direct })
+        (!outdated).then_some(Answer { uid, lookup, caveats, asked_at, direct })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use nodeaddr_core::{CloudError, ErrorKind, Facts, Lookup, Query};
+use nodeaddr_core::{Caveats, CloudError, ErrorKind, Lookup, Query};
 
 use super::{manager::Answer, scope::Scopes};
 use crate::decide::{
@@ -152,7 +152,7 @@ impl Search {
         let message = format!("{} instances match the name {}: {instances}", matches.len(), self.query.name);
         let (answer, scopes) = self.joint_answer(matches)?;
         let lookup = Lookup::Unknown(CloudError::new(ErrorKind::Ambiguous, message));
-        Some((Answer { lookup, facts: Facts::default(), ..answer }, scopes))
+        Some((Answer { lookup, caveats: Caveats::default(), ..answer }, scopes))
     }
 
     /// The first one's answer, as old as the oldest.

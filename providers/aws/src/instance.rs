@@ -4,8 +4,8 @@ use aws_sdk_ec2::types::{
     self as ec2, AttachmentStatus, InstanceLifecycleType, InstanceStateName, NetworkInterfaceStatus,
 };
 use nodeaddr_core::{
-    Address, AddressKind, Capacity, Details, Facts, Family, Instance, InstanceType, Interface, Power, Role,
-    UnvouchedName, names::first_label, plain_text,
+    Address, AddressKind, Capacity, Details, Family, Instance, InstanceType, Interface, Power, Role, UnvouchedName,
+    names::first_label, plain_text,
 };
 
 /// The network card and device index of the interface that an instance boots with.
@@ -57,7 +57,6 @@ impl Summary<'_> {
 /// An instance with the little that is kept of the rest of its description.
 pub struct Described {
     pub instance: Instance,
-    pub facts: Facts,
     pub terminated: bool,
     pub private_name: String,
     /// The clusters that its tags name: by `kubernetes.io/cluster/*`, then by the legacy tag.
@@ -146,6 +145,8 @@ pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, needs
     Some(Described {
         instance: Instance {
             account: owner.map(|owner| format!("{owner}/{region}")),
+            power: state.map(|state| power(state, reason)).unwrap_or_default(),
+            state: state.map(|state| plain_text(state.as_str(), 40).into()).unwrap_or_default(),
             stopped: state == Some(&InstanceStateName::Stopped),
             extra_labels: zone_id.map(|id| (ZONE_ID_LABEL.into(), id.into())).into_iter().collect(),
             tags: if needs_details {
@@ -156,7 +157,6 @@ pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, needs
             public_slot,
             ..summary.into_instance(addresses)
         },
-        facts: state.map(|state| facts(state, reason)).unwrap_or_default(),
         terminated: state == Some(&InstanceStateName::Terminated),
         private_name: source.private_dns_name.clone().unwrap_or_default(),
         clusters: tags().filter_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/")).map(str::to_owned).collect(),
@@ -164,15 +164,14 @@ pub fn describe(source: &ec2::Instance, owner: Option<&str>, region: &str, needs
     })
 }
 
-fn facts(state: &InstanceStateName, reason: Option<&str>) -> Facts {
-    let power = match state {
-        InstanceStateName::Running => return Facts::new(Power::Running, "running"),
+fn power(state: &InstanceStateName, reason: Option<&str>) -> Power {
+    match state {
+        InstanceStateName::Running => Power::Running,
         InstanceStateName::Pending | InstanceStateName::Stopping | InstanceStateName::ShuttingDown => Power::Changing,
         InstanceStateName::Stopped if reason == Some("Client.UserInitiatedHibernate") => Power::Suspended,
         InstanceStateName::Stopped | InstanceStateName::Terminated => Power::Off,
         _ => Power::Unknown,
-    };
-    Facts::new(power, plain_text(state.as_str(), 40))
+    }
 }
 
 fn primary_ipv4(nic: &ec2::InstanceNetworkInterface) -> Option<&str> {
@@ -250,7 +249,7 @@ mod tests {
             ("stopped", Some("Client.UserInitiatedHibernate"), Power::Suspended),
             ("levitating", None, Power::Unknown),
         ] {
-            assert_eq!(facts(&state.into(), reason), Facts::new(power, state));
+            assert_eq!(super::power(&state.into(), reason), power, "{state}");
         }
     }
 }

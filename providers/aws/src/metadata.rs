@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures::try_join;
 use nodeaddr_core::{
-    Address, AddressKind, Calls, Capacity, CloudError, Details, ErrorKind, Instance, Interface, Role, Tags,
+    Address, AddressKind, Calls, Capacity, CloudError, ErrorKind, Instance, Interface, Role, Tags,
     metadata::LocalInstance,
 };
 
@@ -112,17 +112,17 @@ impl Metadata {
 
 #[async_trait]
 impl LocalInstance for Metadata {
-    async fn read(&self, _: bool, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
+    async fn read(&self, _: bool, calls: &Calls) -> Result<Instance, CloudError> {
         let instance = self.instance(calls).await?;
         if !self.needs_details {
-            return Ok((instance, None));
+            return Ok(instance);
         }
         let (life_cycle, host, tags) =
             try_join!(self.get("instance-life-cycle", calls), self.get("placement/host-id", calls), self.tags(calls))?;
         let mut details = details(&instance, host.as_deref());
         details.capacity = life_cycle.map(|kind| if kind == "spot" { Capacity::Spot } else { Capacity::OnDemand });
         details.tags_unknown = tags.is_none();
-        Ok((Instance { tags: tags.unwrap_or_default(), ..instance }, Some(details)))
+        Ok(Instance { tags: tags.unwrap_or_default(), details: Some(Box::new(details)), ..instance })
     }
 
     fn instance_id(&self, provider_id: &str) -> Option<String> {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use nodeaddr_core::{
-    Answers, Calls, Capacity, Context, ErrorKind, Facts, Files, Instance, Query, Setup, Source,
+    Answers, Calls, Capacity, Context, ErrorKind, Files, Instance, Query, Setup, Source,
     config::{Config, Document},
     static_ips::{Displaced, Intent, StaticIps},
 };
@@ -28,13 +28,13 @@ fn calls() -> Calls {
     Calls::new(100.0, Some(Duration::from_secs(60)), Box::new(|_, _, _| ()))
 }
 
-async fn look_up(setup: &Setup, provider_id: String) -> (Arc<Instance>, Facts) {
+async fn look_up(setup: &Setup, provider_id: String) -> Arc<Instance> {
     let (sender, receiver) = mpsc::channel();
-    let answers = Answers::new(move |_, lookup, facts| sender.send((lookup, facts)).unwrap());
+    let answers = Answers::new(move |_, lookup, _| sender.send(lookup).unwrap());
     let query = Query { provider_id: Some(provider_id), ..Query::default() };
     setup.resolver.lookup(&[query], &calls(), &answers).await;
-    let (lookup, facts) = receiver.try_recv().unwrap();
-    (lookup.instance().unwrap_or_else(|| panic!("{lookup:?}")).clone(), facts)
+    let lookup = receiver.try_recv().unwrap();
+    lookup.instance().unwrap_or_else(|| panic!("{lookup:?}")).clone()
 }
 
 #[tokio::test]
@@ -86,10 +86,10 @@ async fn the_api_and_the_metadata_give_the_same_details() {
     let api = setup(&cloud, cloud.access(), Source::Api);
     let metadata = setup(&cloud, cloud.access_from(&instance.id), Source::Metadata);
     for source in [&api, &metadata] {
-        let (found, facts) = look_up(source, instance.provider_id()).await;
+        let found = look_up(source, instance.provider_id()).await;
         assert!(found.tags.contains(&("team".into(), "blue".into())), "{:?}", found.tags);
         assert!(found.tags.contains(&("aws:empty".into(), String::new())), "{:?}", found.tags);
-        let details = facts.details.unwrap();
+        let details = found.details.clone().unwrap();
         assert_eq!(details.dns_names, ["ec2-198-18-0-11.eu-west-1.compute.amazonaws.com", &instance.hostname()]);
         assert_eq!(details.capacity, Some(Capacity::Spot));
         assert_eq!(details.host, Some(vec![("nodeaddr.io/host-id", "h-0123".into())]));
@@ -100,7 +100,7 @@ async fn the_api_and_the_metadata_give_the_same_details() {
     cloud.update(&instance.id, |it| (it.spot, it.host) = (false, "shared".into()));
     cloud.set(|settings| settings.metadata_tags = false);
     for (source, tags_unknown) in [(&api, false), (&metadata, true)] {
-        let details = look_up(source, instance.provider_id()).await.1.details.unwrap();
+        let details = look_up(source, instance.provider_id()).await.details.clone().unwrap();
         assert_eq!(details.capacity, Some(Capacity::OnDemand));
         assert_eq!(details.host, Some(Vec::new()));
         assert_eq!(details.tags_unknown, tags_unknown);

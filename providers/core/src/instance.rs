@@ -1,9 +1,11 @@
 //! The facts that a resolver reports about one instance.
 
-use std::{fmt, net::IpAddr, sync::Arc};
+use std::{borrow::Cow, fmt, net::IpAddr, sync::Arc};
 
 use serde::Serialize;
 use strum::IntoStaticStr;
+
+use crate::details::Details;
 
 /// A Node address type, in the order in which types are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, IntoStaticStr)]
@@ -161,6 +163,20 @@ pub struct UnvouchedName {
     pub why: String,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Power {
+    #[default]
+    Unknown,
+    Running,
+    /// Starting, stopping, rebooting, migrating or being built.
+    Changing,
+    Off,
+    /// Paused or suspended, so its memory is kept.
+    Suspended,
+    /// In an error state that needs an operator.
+    Failed,
+}
+
 /// EC2 tags, GCE labels, Nova metadata or Neutron tags.
 pub type Tags = Vec<(String, String)>;
 
@@ -177,6 +193,10 @@ pub struct Instance {
     pub unvouched_name: Option<Box<UnvouchedName>>,
     /// The account or project, with the region where that bounds a lookup.
     pub account: Option<String>,
+    pub power: Power,
+    /// The cloud's own word for that, such as `SHUTOFF`. Empty if the source has none.
+    pub state: Cow<'static, str>,
+    /// Its Node gets the shutdown taint. That is not [`Power::Off`]: a hibernated instance counts too.
     pub stopped: bool,
     pub addresses: Vec<Address>,
     /// Whether the cloud says which interface is the primary.
@@ -190,6 +210,8 @@ pub struct Instance {
     pub labels_pending: bool,
     /// Filled only when [`Context::needs_details`](crate::Context::needs_details) is set.
     pub tags: Tags,
+    /// Likewise.
+    pub details: Option<Box<Details>>,
     /// Where a reserved address would go; see [`Reserved::holder`](crate::static_ips::Reserved::holder).
     pub public_slot: Option<String>,
 }
@@ -202,6 +224,11 @@ impl Instance {
     /// Whether the source would show the IP if the instance held it, and does not.
     pub fn lacks(&self, kind: AddressKind, ip: IpAddr) -> bool {
         !self.holds(ip) && !self.gaps.may_hide(kind, ip)
+    }
+
+    /// Whether an empty list of tags means that there are none.
+    pub fn has_known_tags(&self) -> bool {
+        self.details.as_ref().is_some_and(|details| !details.tags_unknown)
     }
 
     pub fn has_ip(&self) -> bool {

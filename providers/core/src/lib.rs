@@ -9,9 +9,9 @@ mod batch_size;
 pub mod calls;
 pub mod config;
 mod deadline;
+mod details;
 pub mod duration;
 mod error;
-mod facts;
 pub mod http;
 mod instance;
 pub mod label_cache;
@@ -30,12 +30,12 @@ mod turns;
 pub mod vetting;
 
 pub use calls::Calls;
+pub use details::{Capacity, Details};
 pub use error::{CloudError, ErrorKind, error_chain, plain_text};
-pub use facts::{Capacity, Details, Facts, Power};
 pub use instance::{
-    Address, AddressKind, Family, Gaps, Instance, InstanceType, Interface, Match, Role, Tags, UnvouchedName,
+    Address, AddressKind, Family, Gaps, Instance, InstanceType, Interface, Match, Power, Role, Tags, UnvouchedName,
     is_label_value,
 };
 pub use provider::{AddressDefaults, Context, Environment, Files, Provider, Setup, Source};
-pub use resolver::{Answers, Changed, Check, Gone, Lookup, Query, Resolver, choose_match};
+pub use resolver::{Answers, Caveats, Changed, Check, Gone, Lookup, Query, Resolver, choose_match};
 pub use scope::ScopeConfig;

@@ -7,8 +7,7 @@ use async_trait::async_trait;
 use crate::{
     calls::Calls,
     error::CloudError,
-    facts::{Details, Facts, Power},
-    instance::{Instance, Match},
+    instance::{Instance, Match, Power},
     resolver::{Answers, Check, Lookup, Query, Resolver},
 };
 
@@ -16,7 +15,7 @@ use crate::{
 #[async_trait]
 pub trait LocalInstance: Send + Sync {
     /// `initialized` says that the Node has addresses which a poorer answer must not replace.
-    async fn read(&self, initialized: bool, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError>;
+    async fn read(&self, initialized: bool, calls: &Calls) -> Result<Instance, CloudError>;
 
     /// As [`Resolver::instance_id`].
     fn instance_id(&self, provider_id: &str) -> Option<String>;
@@ -35,15 +34,14 @@ impl<T: LocalInstance> Resolver for MetadataResolver<T> {
         for query in queries {
             match (self.0.read(query.initialized, calls).await, &query.provider_id) {
                 (Err(error), _) => answers.send(query, Lookup::Unknown(error)),
-                (Ok((instance, _)), Some(other)) if !self.0.is_named_by(&instance, other) => {
+                (Ok(instance), Some(other)) if !self.0.is_named_by(&instance, other) => {
                     let why = format!("the Node's providerID is {other}, but this machine is {}", instance.provider_id);
                     answers.send(query, Lookup::out_of_scope(why));
                 }
-                (Ok((instance, details)), _) => {
-                    let instance = Instance { matched_by: Match::LocalInstance, ..instance };
+                (Ok(instance), _) => {
                     // The instance that nodeaddr runs on is running.
-                    let facts = Facts { details: details.map(Box::new), ..Facts::new(Power::Running, "") };
-                    answers.send_with(query, Lookup::Found(Arc::new(instance)), facts);
+                    let instance = Instance { matched_by: Match::LocalInstance, power: Power::Running, ..instance };
+                    answers.send(query, Lookup::Found(Arc::new(instance)));
                 }
             }
         }
@@ -54,7 +52,7 @@ impl<T: LocalInstance> Resolver for MetadataResolver<T> {
     }
 
     async fn check(&self, calls: &Calls) -> Vec<Check> {
-        let read = self.0.read(false, calls).await.map(|(instance, _)| instance.provider_id);
+        let read = self.0.read(false, calls).await.map(|instance| instance.provider_id);
         vec![Check::required("instance metadata", read, "Run on the instance itself, on the host network.")]
     }
 }

@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use crate::{
     calls::Calls,
     error::{CloudError, ErrorKind, plain_text},
-    facts::Facts,
     instance::{Instance, Match},
     names,
 };
@@ -89,30 +88,41 @@ impl Lookup {
     }
 }
 
+/// What a resolver knows about its own answer. The default says nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Caveats {
+    /// IPs that the answer leaves out, although another of the cloud's services still shows them.
+    pub disputed: Vec<IpAddr>,
+    /// The ID of another instance, which the query's `systemUUID` names. An answer that finds none can have it too.
+    pub named_by_uuid: Option<String>,
+    /// How long before the query the oldest part of the answer was read. Zero unless something was reused.
+    pub age: Duration,
+}
+
 /// Takes each answer as soon as it is known, so that a slow one holds up no other.
 #[derive(Clone)]
-pub struct Answers(Arc<dyn Fn(u64, Lookup, Facts) + Send + Sync>);
+pub struct Answers(Arc<dyn Fn(u64, Lookup, Caveats) + Send + Sync>);
 
 impl Answers {
-    pub fn new(receive: impl Fn(u64, Lookup, Facts) + Send + Sync + 'static) -> Self {
+    pub fn new(receive: impl Fn(u64, Lookup, Caveats) + Send + Sync + 'static) -> Self {
         Self(Arc::new(receive))
     }
 
-    /// Lets `amend` add to the facts of each answer, which it knows by the query's ticket.
-    pub fn amended(&self, amend: impl Fn(u64, &mut Facts) + Send + Sync + 'static) -> Self {
+    /// Lets `amend` add to the caveats of each answer, which it knows by the query's ticket.
+    pub fn amended(&self, amend: impl Fn(u64, &mut Caveats) + Send + Sync + 'static) -> Self {
         let receive = self.0.clone();
-        Self::new(move |ticket, lookup, mut facts| {
-            amend(ticket, &mut facts);
-            receive(ticket, lookup, facts);
+        Self::new(move |ticket, lookup, mut caveats| {
+            amend(ticket, &mut caveats);
+            receive(ticket, lookup, caveats);
         })
     }
 
     pub fn send(&self, query: &Query, lookup: Lookup) {
-        self.send_with(query, lookup, Facts::default());
+        self.send_with(query, lookup, Caveats::default());
     }
 
-    pub fn send_with(&self, query: &Query, lookup: Lookup, facts: Facts) {
-        (self.0)(query.ticket, lookup, facts);
+    pub fn send_with(&self, query: &Query, lookup: Lookup, caveats: Caveats) {
+        (self.0)(query.ticket, lookup, caveats);
     }
 
     pub fn fail<'a>(&self, queries: impl IntoIterator<Item = &'a Query>, error: &CloudError) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeaddr_core::{Address, AddressKind, Details, Facts, Instance, InstanceType, Interface, Power, Role, plain_text};
+use nodeaddr_core::{Address, AddressKind, Details, Instance, InstanceType, Interface, Power, Role, plain_text};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -149,15 +149,16 @@ impl Vm {
         self.network_interfaces.iter().min_by_key(|nic| nic.rank())
     }
 
-    pub fn facts(&self) -> Facts {
-        match STATUSES.iter().find(|(status, _)| *status == self.status) {
-            Some(&(status, power)) => Facts::new(power, status),
-            None => Facts::new(Power::Unknown, plain_text(&self.status, MAX_STATUS_CHARS)),
-        }
+    pub fn power(&self) -> Power {
+        STATUSES.iter().find(|(status, _)| *status == self.status).map_or(Power::Unknown, |(_, power)| *power)
+    }
+
+    pub fn state(&self) -> String {
+        plain_text(&self.status, MAX_STATUS_CHARS)
     }
 
     /// For an instance that was read with [`DETAIL_FIELDS`].
-    pub fn details(&self, project: &str, zone: &str) -> Details {
+    fn details(&self, project: &str, zone: &str) -> Details {
         let mut details = details::named(ProviderId { project, zone, name: &self.name });
         details.capacity = self.scheduling.as_ref().map(Scheduling::capacity);
         details.host = Some(self.resource_status.physical_host_topology.labels());
@@ -175,13 +176,16 @@ impl Vm {
             provider_id: id.to_string(),
             names: vec![self.name.clone()],
             account: Some(project.into()),
-            stopped: self.facts().power == Power::Off,
+            power: self.power(),
+            state: self.state().into(),
+            stopped: self.power() == Power::Off,
             addresses,
             names_primary: true,
             instance_type: self.machine_type.as_deref().map(|url| InstanceType::Named(last_segment(url).into())),
             zone: Some(zone.into()),
             region: region_of(zone).map(str::to_owned),
             tags: if needs_details { self.labels.clone().into_iter().collect() } else { Vec::new() },
+            details: needs_details.then(|| Box::new(self.details(project, zone))),
             public_slot: needs_details.then(|| id.instance_id()),
             ..Instance::default()
         }
@@ -194,12 +198,11 @@ mod tests {
 
     #[test]
     fn only_an_instance_that_has_stopped_is_off() {
-        let facts = |status: &str| Vm { status: status.into(), ..Vm::default() }.facts();
-        assert_eq!(facts("TERMINATED"), Facts::new(Power::Off, "TERMINATED"));
-        assert_eq!(facts("SUSPENDED").power, Power::Suspended);
+        let vm = |status: &str| Vm { status: status.into(), ..Vm::default() };
+        assert_eq!([vm("TERMINATED").power(), vm("SUSPENDED").power()], [Power::Off, Power::Suspended]);
         for status in ["PENDING_STOP", "STOPPING", "DEPROVISIONING", "SUSPENDING", "REPAIRING", "STAGING"] {
-            assert_eq!(facts(status).power, Power::Changing, "{status}");
+            assert_eq!(vm(status).power(), Power::Changing, "{status}");
         }
-        assert_eq!(facts("NEW\nWORD"), Facts::new(Power::Unknown, "NEW WORD"));
+        assert_eq!((vm("NEW\nWORD").power(), vm("NEW\nWORD").state()), (Power::Unknown, "NEW WORD".into()));
     }
 }

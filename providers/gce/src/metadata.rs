@@ -177,10 +177,10 @@ fn parse_own(instance: &Instance) -> Result<ProviderId<'_>, CloudError> {
 
 #[async_trait]
 impl LocalInstance for LocalVm {
-    async fn read(&self, _: bool, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
+    async fn read(&self, _: bool, calls: &Calls) -> Result<Instance, CloudError> {
         let instance = self.instance(calls).await?;
         let details = if self.needs_details { Some(self.details(parse_own(&instance)?, calls).await?) } else { None };
-        Ok((instance, details))
+        Ok(Instance { details: details.map(Box::new), ..instance })
     }
 
     fn instance_id(&self, provider_id: &str) -> Option<String> {

@@ -137,12 +137,9 @@ impl Reading<'_> {
     }
 
     fn send_found(&self, query: &Query, vm: &Vm, zone: &str, matched_by: Match) {
-        let needs_details = self.resolver.needs_details;
-        let instance = Instance { matched_by, ..vm.to_instance(self.project, zone, needs_details) };
-        let mut facts = vm.facts();
-        facts.details = needs_details.then(|| Box::new(vm.details(self.project, zone)));
-        let (id, power) = (instance.id.clone(), facts.power);
-        self.answers.send_with(query, query.confirm(instance), facts);
+        let instance = Instance { matched_by, ..vm.to_instance(self.project, zone, self.resolver.needs_details) };
+        let (id, power) = (instance.id.clone(), instance.power);
+        self.answers.send(query, query.confirm(instance));
         // Only now, so that every later hint finds the answer delivered.
         self.resolver.changes.found(&self.overtaken, zone, &id, power);
     }

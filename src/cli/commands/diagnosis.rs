@@ -64,17 +64,17 @@ pub fn instance(surveyed: &Surveyed) -> Option<&Instance> {
 }
 
 pub fn is_not_running(surveyed: &Surveyed) -> bool {
-    is_found(surveyed) && !matches!(surveyed.facts.power, Power::Running | Power::Unknown)
+    instance(surveyed).is_some_and(|instance| !matches!(instance.power, Power::Running | Power::Unknown))
 }
 
 /// What is unusual about the cloud's answer, if anything.
 pub fn cloud_note(surveyed: &Surveyed, subject: &Subject) -> Option<String> {
-    let Surveyed { node, lookup, facts, assessment, scope, .. } = surveyed;
+    let Surveyed { node, lookup, assessment, scope, .. } = surveyed;
     let withheld = assessment.deletion.and_then(Result::err);
     let stays = withheld.map(|why| format!("; the Node stays, as {}", why.describe())).unwrap_or_default();
     Some(match lookup {
         Some(Lookup::Found(_)) if node.paused => "nodeaddr.io/paused stops all writes to the Node".into(),
-        Some(Lookup::Found(_)) if is_not_running(surveyed) => format!("the instance is {}", facts.state),
+        Some(Lookup::Found(instance)) if is_not_running(surveyed) => format!("the instance is {}", instance.state),
         Some(Lookup::Found(_)) => return None,
         Some(Lookup::Gone(Gone::Terminated)) => format!("the instance is terminated{stays}"),
         Some(Lookup::Gone(Gone::NotFound)) => format!("the instance is not found{stays}"),
@@ -98,7 +98,7 @@ pub fn ordered(surveyed: &Surveyed) -> Option<Ordered> {
 fn order_for(node: &Node, surveyed: &Surveyed) -> Option<Ordered> {
     let instance = instance(surveyed)?;
     let policy = &surveyed.scope.as_ref()?.policy;
-    Some(order(node, instance, policy.addresses_for(node, instance, surveyed.facts.details.as_deref())))
+    Some(order(node, instance, policy.addresses_for(node, instance)))
 }
 
 /// The primary IP that it would get as a new Node, if it keeps another only because it has it.

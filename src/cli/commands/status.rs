@@ -109,7 +109,7 @@ fn node_row(surveyed: &Surveyed) -> NodeRow {
         state: surveyed.assessment.state,
         scope: surveyed.scope.as_ref().map(|scope| scope.name.to_string()),
         instance: instance.map(|instance| instance.id.clone()),
-        instance_state: instance.map(|_| surveyed.facts.state.to_string()).filter(|state| !state.is_empty()),
+        instance_state: instance.map(|instance| instance.state.to_string()).filter(|state| !state.is_empty()),
         primary_ip: primary_ip(&surveyed.node.addresses),
     }
 }

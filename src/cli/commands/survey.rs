@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use futures::{StreamExt, future::join_all, stream::LocalBoxStream};
 use jiff::Timestamp;
-use nodeaddr_core::{Calls, CloudError, ErrorKind, Facts, Lookup, plain_text, static_ips::Reserved};
+use nodeaddr_core::{Calls, CloudError, ErrorKind, Lookup, plain_text, static_ips::Reserved};
 use tokio::{
     runtime::Handle,
     time::{Instant, timeout_at},
@@ -54,7 +54,6 @@ const NEVER: Duration = Duration::from_secs(24 * 3600);
 pub struct Surveyed {
     pub node: Node,
     pub lookup: Option<Lookup>,
-    pub facts: Facts,
     /// With its evidence. `None` unless the cloud has said whether there is an instance.
     pub tie: Option<(Tie, String)>,
     pub assessment: Assessment,
@@ -238,7 +237,6 @@ fn survey_node(
         assessment: assess(&snapshot.if_it_lasts(), policy),
         node: entry.node.clone(),
         lookup: entry.answers.latest.clone(),
-        facts: entry.answers.last_found.as_ref().map(|found| found.facts.clone()).unwrap_or_default(),
         pool: pool.map(|pool| pool.name.clone()),
         static_ip,
         scope: entry.scope.clone().filter(|_| !matches!(entry.answers.latest, Some(Lookup::OutOfScope(_)))),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
-use nodeaddr_core::{Answers, Calls, Facts, Instance, Query, Resolver, static_ips::Reserved};
+use nodeaddr_core::{Answers, Calls, Instance, Query, Resolver, static_ips::Reserved};
 use parking_lot::Mutex;
 
 use crate::{
@@ -18,7 +18,6 @@ use crate::{
 pub struct Sighting {
     pub record: Record,
     instance: Arc<Instance>,
-    facts: Facts,
 }
 
 /// Those that are not known to be on a Node of their pool, and so are worth a read.
@@ -47,13 +46,12 @@ pub async fn read(records: Vec<Record>, resolver: &dyn Resolver, calls: &Calls) 
     let queries: Vec<_> = records.iter().zip(0..).map(query).collect();
     let found = Arc::new(Mutex::new(BTreeMap::new()));
     let collected = found.clone();
-    let answers = Answers::new(move |ticket, lookup, facts| {
-        collected.lock().extend(lookup.instance().map(|instance| (ticket, (instance.clone(), facts))));
+    let answers = Answers::new(move |ticket, lookup, _| {
+        collected.lock().extend(lookup.instance().map(|instance| (ticket, instance.clone())));
     });
     resolver.lookup(&queries, calls, &answers).await;
     let mut found = found.lock();
-    let sighting =
-        |(record, ticket)| found.remove(&ticket).map(|(instance, facts)| Sighting { record, instance, facts });
+    let sighting = |(record, ticket)| found.remove(&ticket).map(|instance| Sighting { record, instance });
     records.into_iter().zip(0..).filter_map(sighting).collect()
 }
 
@@ -65,13 +63,15 @@ pub fn given_up<'a>(
     own: Option<&OwnMachine>,
 ) -> BTreeMap<IpAddr, &'a str> {
     let policy = inventory.policy;
-    let is_given_up = |Sighting { record, instance, facts }: &Sighting| {
+    let is_given_up = |Sighting { record, instance }: &Sighting| {
         let intent = &record.intent;
         let is_where_it_was_put =
             |it: &&Reserved| it.id == intent.address_id && it.holder.as_ref() == Some(&intent.slot);
         let address = addresses.iter().find(is_where_it_was_put)?;
         let pool = policy.pools.iter().find(|pool| pool.reclaim && pool.contains(address))?;
-        let details = facts.details.as_deref().filter(|details| !details.tags_unknown)?;
+        if !instance.has_known_tags() {
+            return None;
+        }
 
         // A Node of that name which has yet to be matched may be this very instance's.
         let namesake = inventory.named(&intent.node).filter(|it| it.answers.instance().is_none());
@@ -80,17 +80,12 @@ pub fn given_up<'a>(
         let member = |entry| {
             let known = inventory.member(entry, own);
             let identity = Identity { instance: Some(instance), ..known.identity };
-            Member {
-                instance: Some(instance),
-                pool: policy.pool_of(known.node, instance, Some(details)),
-                identity,
-                ..known
-            }
+            Member { instance: Some(instance), pool: policy.pool_of(known.node, instance), identity, ..known }
         };
         let nodes: Vec<_> = entries.map(member).collect();
         let is_own =
             own.is_some_and(|own| own.is(&intent.node, Some(&instance.id))) || nodes.iter().any(|it| it.is_own);
-        Some(!is_own && has_given_up(&Holder { instance, power: facts.power, nodes }, address, pool))
+        Some(!is_own && has_given_up(&Holder { instance, nodes }, address, pool))
     };
     let given_up = sightings.iter().filter(|sighting| is_given_up(sighting) == Some(true));
     given_up.map(|Sighting { record, .. }| (record.intent.ip, record.intent.node.as_str())).collect()

@@ -22,10 +22,9 @@ const BINDS_FOR: Duration = Duration::from_secs(2);
 
 pub fn follow(snapshot: &Snapshot<'_>, instance: &Instance, policy: &Policy) -> Assessment {
     let node = snapshot.node;
-    let group = policy.group_of(node, instance, snapshot.details);
+    let group = policy.group_of(node, instance);
     let addresses = group.map_or(&policy.addresses, |group| &group.addresses);
-    let LabelChanges { set, remove, owned, skipped } =
-        labels::changes(node, instance, snapshot.details, &policy.labels);
+    let LabelChanges { set, remove, owned, skipped } = labels::changes(node, instance, &policy.labels);
 
     let mut assessment = follow_addresses(snapshot, instance, addresses, policy);
     // A kubelet can cause a problem with its addresses, and must not keep a wrong label that way.
@@ -56,7 +55,7 @@ pub fn keep_apart(snapshot: &Snapshot<'_>, instance: &Instance, problem: Problem
         return assessment;
     }
     // A kubelet can cause this problem, and must not keep a protected label that way.
-    let unwanted = labels::changes(node, instance, snapshot.details, &policy.labels).remove;
+    let unwanted = labels::changes(node, instance, &policy.labels).remove;
     assessment.patch.removed_labels = unwanted.into_iter().filter(|key| labels::is_protected(key)).collect();
     assessment.patch.moves.held = node.held_move.is_some().then_some(None);
     assessment.patch.addresses = without_lost_ips(node, instance);

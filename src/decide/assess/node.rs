@@ -40,7 +40,7 @@ pub fn assess(snapshot: &Snapshot<'_>, policy: &Policy) -> Assessment {
     if !policy.is_confined {
         let may_fence = policy.fencing.is_some() && is_bound(node, &assessment.patch) && !may_be_elsewhere;
         let fence = if may_fence { snapshot.fence } else { Fence::NotYet };
-        assessment.patch.fence = fencing::change(node, snapshot.power, fence, policy.fencing.is_some());
+        assessment.patch.fence = fencing::change(node, snapshot.power(), fence, policy.fencing.is_some());
     }
     if assessment.state == State::Synced && assessment.problem.is_none() {
         assessment.problem = lesser_problem(snapshot);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodeaddr_core::{Details, Lookup, Power};
+use nodeaddr_core::{Lookup, Power};
 
 use crate::decide::{
     deletion::{Accounts, Withheld},
@@ -19,9 +19,6 @@ pub struct Snapshot<'a> {
     pub node: &'a Node,
     /// The latest answer. `None` until the cloud has given one since the machine last changed.
     pub lookup: Option<&'a Lookup>,
-    /// What else the latest answer says, if it found the instance.
-    pub power: Power,
-    pub details: Option<&'a Details>,
     /// For how long every answer has said that there is no instance.
     pub missing_for: Duration,
     /// The Node's addresses that the latest answer lacks.
@@ -64,12 +61,14 @@ pub struct Absence<'a> {
 }
 
 impl<'a> Snapshot<'a> {
+    pub fn power(&self) -> Power {
+        self.lookup.and_then(Lookup::instance).map_or(Power::Unknown, |instance| instance.power)
+    }
+
     pub fn new(node: &'a Node, lookup: Option<&'a Lookup>, accounts: &'a Accounts) -> Self {
         Self {
             node,
             lookup,
-            power: Power::Unknown,
-            details: None,
             missing_for: Duration::ZERO,
             absences: Vec::new(),
             tags_lasted: Duration::MAX,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use nodeaddr_core::{AddressKind, Details, Instance, Lookup, names::first_label, plain_text};
+use nodeaddr_core::{AddressKind, Instance, Lookup, names::first_label, plain_text};
 
 use super::{
     pkcs10::{Contents, Flaw, UNSUPPORTED},
@@ -25,7 +25,6 @@ pub struct CertificatePolicy {
 pub struct Case<'a> {
     pub node: &'a Node,
     pub lookup: Option<&'a Lookup>,
-    pub details: Option<&'a Details>,
     /// Its instance has been found, so it is no other controller's Node.
     pub is_ours: bool,
     pub identity: Identity<'a>,
@@ -120,7 +119,7 @@ fn confirm(contents: &Contents, instance: &Instance, case: &Case<'_>, policy: &C
         let message = format!("the Node {other} has the instance {id} too");
         return Err(Doubt::new(message, "Delete whichever Node is the duplicate."));
     }
-    let is_unverified = |ip: &IpAddr| case.details.is_some_and(|details| details.unverified.contains(ip));
+    let is_unverified = |ip: &IpAddr| instance.details.as_ref().is_some_and(|details| details.unverified.contains(ip));
     let is_trusted = |ip: &IpAddr| policy.trust_overlay && case.overlay_ips.contains(ip);
     for ip in contents.ips.iter().filter(|ip| !is_trusted(ip)) {
         if !instance.holds(*ip) {
@@ -155,7 +154,7 @@ fn is_published(name: &str, instance: &Instance) -> bool {
 }
 
 fn is_own_dns_name(name: &str, instance: &Instance, case: &Case<'_>, policy: &CertificatePolicy) -> bool {
-    let mut assigned = case.details.into_iter().flat_map(|details| &details.dns_names);
+    let mut assigned = instance.details.iter().flat_map(|details| &details.dns_names);
     let is_under_suffix = name.split_once('.').is_some_and(|(label, domain)| {
         let is_own_label = label == first_label(&case.node.name) || is_published(name, instance);
         is_own_label && policy.dns_suffixes.iter().any(|suffix| suffix == domain)

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use nodeaddr_core::{Details, Lookup};
+use nodeaddr_core::{Details, Instance, Lookup};
 
 use super::{pkcs10::Contents, *};
 use crate::decide::{
@@ -28,11 +28,11 @@ fn judged(names: &str, adjust: impl FnOnce(&mut Request, &mut Case<'_>, &mut Cer
     let (dns_names, unverified) = (vec!["a.cloud.internal".into()], vec![[10, 0, 0, 2].into()]);
     let details = Details { dns_names, unverified, ..Details::default() };
     let node = running_node("InternalIP=10.6.6.6 Hostname=forged");
-    let lookup = Lookup::Found(Arc::new(instance("InternalIP=10.0.0.1 ExternalIP=10.0.0.2 Hostname=free-text")));
+    let instance = instance("InternalIP=10.0.0.1 ExternalIP=10.0.0.2 Hostname=free-text");
+    let lookup = Lookup::Found(Arc::new(Instance { details: Some(Box::new(details)), ..instance }));
     let mut case = Case {
         node: &node,
         lookup: Some(&lookup),
-        details: Some(&details),
         is_ours: true,
         identity: Identity { instance: lookup.instance().map(|it| &**it), ..Identity::default() },
         claimants: Vec::new(),

@@ -31,13 +31,13 @@ impl LabelChanges {
     }
 }
 
-pub fn changes(node: &Node, instance: &Instance, details: Option<&Details>, policy: &LabelPolicy) -> LabelChanges {
+pub fn changes(node: &Node, instance: &Instance, policy: &LabelPolicy) -> LabelChanges {
     let mut changes = LabelChanges { set: standard::changes(node, instance), ..LabelChanges::default() };
     if !policy.is_on() && node.owned_labels.is_none() {
         return changes;
     }
     let mut wanted = from_tags(instance, policy, &mut changes.skipped);
-    wanted.extend(from_facts(details, policy));
+    wanted.extend(from_facts(instance.details.as_deref(), policy));
     changes.set.retain(|(key, _)| !wanted.contains_key(key.as_str()));
 
     let recorded = node.owned_labels.as_deref().unwrap_or_default();
@@ -62,7 +62,7 @@ pub fn changes(node: &Node, instance: &Instance, details: Option<&Details>, poli
     // A label that a line names follows its tag, whatever the record says.
     let named = policy.tags.iter().map(|rule| rule.label.as_str()).filter(|key| node.labels.get(key).is_some());
     let present: BTreeSet<_> = owned.iter().copied().chain(named).collect();
-    for key in present.into_iter().filter(|key| !wanted.contains_key(key) && !is_unknown(key, details, policy)) {
+    for key in present.into_iter().filter(|key| !wanted.contains_key(key) && !is_unknown(key, instance, policy)) {
         let comes_back = instance.extra_labels.iter().any(|(name, _)| name == key);
         if comes_back {
             owned.remove(key);
@@ -117,12 +117,8 @@ fn from_facts<'a>(details: Option<&'a Details>, policy: &LabelPolicy) -> Vec<(&'
 }
 
 /// Whether the source says nothing about the label, rather than that it should go.
-fn is_unknown(key: &str, details: Option<&Details>, policy: &LabelPolicy) -> bool {
-    if key == CAPACITY_TYPE {
-        policy.capacity_type
-    } else {
-        policy.copies_tags() && details.is_none_or(|details| details.tags_unknown)
-    }
+fn is_unknown(key: &str, instance: &Instance, policy: &LabelPolicy) -> bool {
+    if key == CAPACITY_TYPE { policy.capacity_type } else { policy.copies_tags() && !instance.has_known_tags() }
 }
 
 /// A kubelet can write the record, so that alone must not cost a label which the kubelet could not remove itself.

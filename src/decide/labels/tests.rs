@@ -1,4 +1,4 @@
-use nodeaddr_core::{Details, Instance};
+use nodeaddr_core::Instance;
 
 use super::*;
 use crate::decide::node::{
@@ -21,8 +21,9 @@ fn decided(labels: &str, owned: &str, tags: &str, name: &str) -> LabelChanges {
     };
     let owned_labels = (!owned.is_empty()).then(|| owned.into());
     let node = Node { labels: pairs(labels).into_iter().collect(), owned_labels, ..running_node("") };
-    let instance = Instance { tags: pairs(tags), names: vec![name.into()], ..instance("") };
-    changes(&node, &instance, Some(&Details::default()), &policy)
+    let instance =
+        Instance { tags: pairs(tags), names: vec![name.into()], details: Some(Box::default()), ..instance("") };
+    changes(&node, &instance, &policy)
 }
 
 #[test]

@@ -7,7 +7,6 @@ use super::pool::{Member, Pool};
 /// The instance that has an address, as a direct read shows it.
 pub struct Holder<'a> {
     pub instance: &'a Instance,
-    pub power: Power,
     /// Every Node that may stand for it.
     pub nodes: Vec<Member<'a>>,
 }
@@ -21,5 +20,5 @@ pub fn has_given_up(holder: &Holder<'_>, address: &Reserved, pool: &Pool) -> boo
     let has_left = pool.members.instances.as_ref().is_some_and(|it| !it.matches_tags(&holder.instance.tags));
     // Without a Node that speaks for it, a running instance whose tags still fit may be about to register one.
     let is_spoken_for = holder.nodes.iter().any(|member| member.is_vouched_for(pool));
-    !holder.nodes.iter().any(may_need_it) && (is_spoken_for || has_left || holder.power == Power::Off)
+    !holder.nodes.iter().any(may_need_it) && (is_spoken_for || has_left || holder.instance.power == Power::Off)
 }

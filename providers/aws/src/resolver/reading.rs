@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aws_sdk_ec2::{error::ProvideErrorMetadata, operation::describe_instances::DescribeInstancesOutput};
 use nodeaddr_core::{
-    Answers, Calls, CloudError, ErrorKind, Facts, Instance, Match, Query, label_cache::LabelCache, renewing::Renewing,
+    Answers, Calls, CloudError, ErrorKind, Instance, Match, Query, label_cache::LabelCache, renewing::Renewing,
 };
 
 use crate::{
@@ -54,7 +54,6 @@ pub struct Reading<'a> {
 pub struct Found<'a> {
     query: &'a Query,
     instance: Instance,
-    facts: Facts,
 }
 
 /// How a read by ID ended, short of failing.
@@ -78,7 +77,7 @@ impl Reading<'_> {
         let labels_pending = known.is_none() && self.shared.needs_details;
         let unknown = || Err("KubernetesClusterID is not set, and has not been discovered".into());
         let instance = Instance { matched_by, labels_pending, ..described.named(&known.unwrap_or_else(unknown)) };
-        Found { query, instance, facts: described.facts.clone() }
+        Found { query, instance }
     }
 
     pub fn described(&self, reply: &DescribeInstancesOutput) -> Result<Vec<Described>, CloudError> {
@@ -89,7 +88,7 @@ impl Reading<'_> {
                 let found = describe(instance, owner, &self.session.region.name, self.shared.needs_details);
                 let mut it = found.ok_or_else(|| partial("an instance without an ID"))?;
                 if self.shared.needs_details {
-                    it.facts.details = Some(Box::new(it.details(instance)));
+                    it.instance.details = Some(Box::new(it.details(instance)));
                 }
                 described.push(it);
             }
@@ -121,11 +120,10 @@ impl Reading<'_> {
 
     /// The batches of every scope may wait here for their labels at once, so callers drop their own copy first.
     pub async fn answer_found(&self, found: Vec<Found<'_>>) {
-        let (mut instances, rest): (Vec<_>, Vec<_>) =
-            found.into_iter().map(|found| (found.instance, (found.query, found.facts))).unzip();
+        let (mut instances, queries): (Vec<_>, Vec<_>) = found.into_iter().map(|it| (it.instance, it.query)).unzip();
         self.shared.labels.add_to(&mut instances, &self.session, self.calls).await;
-        for (instance, (query, facts)) in instances.into_iter().zip(rest) {
-            self.answers.send_with(query, query.confirm(instance), facts);
+        for (instance, query) in instances.into_iter().zip(queries) {
+            self.answers.send(query, query.confirm(instance));
         }
     }
 }

@@ -60,9 +60,8 @@ fn refuse_unless_detachable(intent: &Intent, before: Option<&Before>, target: &T
     if before.is_some_and(|before| !before.is_same_instance(target)) {
         return Err(rejected("the instance was replaced by another of the same name"));
     }
-    let facts = target.vm.facts();
-    if facts.power == Power::Changing {
-        return conflict(format!("the instance is {}", facts.state));
+    if target.vm.power() == Power::Changing {
+        return conflict(format!("the instance is {}", target.vm.state()));
     }
     security_policy_warning(target).map_or(Ok(()), |warning| warning.result.map(drop))
 }

@@ -1,9 +1,9 @@
-//! From a server and its ports to an [`Instance`] and its [`Facts`].
+//! From a server and its ports to an [`Instance`].
 
 use std::collections::BTreeSet;
 
 use nodeaddr_core::{
-    Address, AddressKind, Context, Facts, Gaps, Instance, InstanceType, Interface, Power, Role, is_label_value,
+    Address, AddressKind, Caveats, Context, Gaps, Instance, InstanceType, Interface, Power, Role, is_label_value,
     plain_text,
 };
 
@@ -89,7 +89,7 @@ impl Mapping {
         ports: &Ports,
         flavor_name: Option<Option<String>>,
         node_name: &str,
-    ) -> (Instance, Facts) {
+    ) -> (Instance, Caveats) {
         let ServerAddresses { mut addresses, disputed, public_slot, has_public_network } =
             ServerAddresses::of(server, ports, &self.networks);
         let metadata = server.metadata.as_ref();
@@ -114,6 +114,8 @@ impl Mapping {
         let mut instance = Instance {
             account: server.tenant_id.as_ref().map(|project| format!("{project}/{region}")),
             names: details::names(server),
+            power: power(server),
+            state: plain_text(&server.status, 40).into(),
             stopped: STOPPED.contains(&server.status.as_str()),
             labels_pending: flavor_name.is_none() && server.flavor_id().is_some(),
             instance_type: flavor_name.and_then(|name| instance_type(server, name)),
@@ -121,13 +123,11 @@ impl Mapping {
             gaps,
             ..self.base(&server.id, server.zone.as_deref(), addresses)
         };
-        let mut facts = Facts::new(power(server), plain_text(&server.status, 40));
-        facts.disputed = disputed;
         if self.needs_details {
-            facts.details = Some(Box::new(details::of(server, ports, &instance.addresses, node_name)));
+            instance.details = Some(Box::new(details::of(server, ports, &instance.addresses, node_name)));
             instance.tags = metadata.cloned().unwrap_or_default().into_iter().collect();
         }
-        (instance, facts)
+        (instance, Caveats { disputed, ..Caveats::default() })
     }
 }
 
@@ -196,7 +196,8 @@ mod tests {
             ("UNKNOWN", Power::Unknown),
         ] {
             let server = Server { status: status.into(), ..Server::default() };
-            assert_eq!(Mapping::default().instance(&server, &Ports::default(), None, "a").1, Facts::new(power, status));
+            let (instance, _) = Mapping::default().instance(&server, &Ports::default(), None, "a");
+            assert_eq!((instance.power, &*instance.state), (power, status));
         }
     }
 

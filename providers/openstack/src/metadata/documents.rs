@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeaddr_core::{Address, AddressKind, Details, Family, Gaps, Instance, InstanceType, Interface, Role};
+use nodeaddr_core::{Address, AddressKind, Family, Gaps, Instance, InstanceType, Interface, Role};
 use serde::Deserialize;
 
 use crate::{
@@ -104,7 +104,7 @@ impl Network {
     }
 }
 
-pub fn instance(mapping: &Mapping, meta: MetaData, data: NetworkData, items: Ec2Items) -> (Instance, Option<Details>) {
+pub fn instance(mapping: &Mapping, meta: MetaData, data: NetworkData, items: Ec2Items) -> Instance {
     let gaps = data.gaps(&items, &mapping.networks);
     let mut addresses = Vec::new();
     for network in &data.networks {
@@ -124,13 +124,13 @@ pub fn instance(mapping: &Mapping, meta: MetaData, data: NetworkData, items: Ec2
     }
     let tags = meta.meta.unwrap_or_default();
     addresses.extend(tags.get("hostname").map(|name| hostname(name)));
-    let instance = Instance {
+    Instance {
         gaps,
+        details: mapping.needs_details.then(|| Box::new(details::base())),
         instance_type: items.instance_type.map(InstanceType::Named),
         tags: if mapping.needs_details { tags.into_iter().collect() } else { Vec::new() },
         ..mapping.base(&meta.uuid, meta.availability_zone.as_deref(), addresses)
-    };
-    (instance, mapping.needs_details.then(details::base))
+    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use nodeaddr_core::{Calls, CloudError, Context, Details, ErrorKind, Files, Instance, http, metadata::LocalInstance};
+use nodeaddr_core::{Calls, CloudError, Context, ErrorKind, Files, Instance, http, metadata::LocalInstance};
 use reqwest::StatusCode;
 use url::Url;
 
@@ -93,7 +93,7 @@ impl MetadataReader {
         calls.run_now("config_drive", call).await
     }
 
-    async fn read_from(&self, origin: Origin, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
+    async fn read_from(&self, origin: Origin, calls: &Calls) -> Result<Instance, CloudError> {
         let fetch = |path| self.fetch(origin, path, calls);
         let Some(meta) = fetch(META_DATA).await? else {
             let missing = match origin {
@@ -117,7 +117,7 @@ impl MetadataReader {
                 instance_type: text(fetch("latest/meta-data/instance-type").await?),
             },
         };
-        let (mut instance, mut details) =
+        let mut instance =
             documents::instance(&self.mapping, http::parse_json(&meta)?, networks.unwrap_or_default(), items);
         if self.instance_id(&instance.provider_id).is_none() {
             return Err(CloudError::new(ErrorKind::BadReply, "meta_data.json has no valid uuid"));
@@ -126,15 +126,15 @@ impl MetadataReader {
             // It is written once, at the first boot.
             Origin::ConfigDrive => {
                 instance.gaps.outdated = true;
-                details.iter_mut().for_each(|details| details.tags_unknown = true);
+                instance.details.iter_mut().for_each(|details| details.tags_unknown = true);
             }
             Origin::Service => self.service_has_answered.store(true, Relaxed),
         }
-        Ok((instance, details))
+        Ok(instance)
     }
 
     /// Only the service knows what has changed since the boot. Where there seems to be none, the drive stands in.
-    async fn read_current(&self, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
+    async fn read_current(&self, calls: &Calls) -> Result<Instance, CloudError> {
         let error = match self.read_from(Origin::Service, calls).await {
             Ok(read) => return Ok(read),
             Err(error) => error,
@@ -148,7 +148,7 @@ impl MetadataReader {
 
 #[async_trait]
 impl LocalInstance for MetadataReader {
-    async fn read(&self, initialized: bool, calls: &Calls) -> Result<(Instance, Option<Details>), CloudError> {
+    async fn read(&self, initialized: bool, calls: &Calls) -> Result<Instance, CloudError> {
         if initialized && self.search_order.contains(&Origin::Service) {
             return self.read_current(calls).await;
         }
@@ -156,7 +156,7 @@ impl LocalInstance for MetadataReader {
         let mut without_ip = None;
         for &origin in &self.search_order {
             match self.read_from(origin, calls).await {
-                Ok((instance, details)) if instance.has_ip() => return Ok((instance, details)),
+                Ok(instance) if instance.has_ip() => return Ok(instance),
                 Ok(read) => without_ip = Some(read),
                 Err(error) => failures.push(error),
             }

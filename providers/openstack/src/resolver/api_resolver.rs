@@ -66,7 +66,7 @@ impl ApiResolver {
                 Err(error) => answers.fail([&query], &error),
             }
         }
-        let answers = answers.amended(move |ticket, facts| facts.named_by_uuid = named.get(&ticket).cloned());
+        let answers = answers.amended(move |ticket, caveats| caveats.named_by_uuid = named.get(&ticket).cloned());
         self.find(&checked, calls, &answers).await;
     }
 

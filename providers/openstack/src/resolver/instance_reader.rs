@@ -123,13 +123,13 @@ impl InstanceReader {
 
     fn send(&self, matched: &MatchedServer<'_>, ports: &Ports, age: Duration, answers: &Answers) {
         let flavor_name = matched.server.flavor_id().and_then(|id| self.flavor_names.get(id));
-        let (instance, mut facts) = self.mapping.instance(&matched.server, ports, flavor_name, &matched.query.name);
-        facts.age = age;
+        let (instance, mut caveats) = self.mapping.instance(&matched.server, ports, flavor_name, &matched.query.name);
+        caveats.age = age;
         match matched.query.confirm(Instance { matched_by: matched.matched_by, ..instance }) {
             found @ Lookup::Found(_) => {
                 let nova_lags = matches!(ports.floating, Floating::Read(_)) && !has_same_ips(&matched.server, ports);
                 self.fingerprints.lock().record(&matched.server, ports, nova_lags);
-                answers.send_with(matched.query, found, facts);
+                answers.send_with(matched.query, found, caveats);
             }
             refused => answers.send(matched.query, refused),
         }

@@ -111,7 +111,7 @@ impl Cloud {
     }
 
     pub fn of(surveyed: &Surveyed, subject: &Subject, pool_addresses: &[PoolAddress]) -> Self {
-        let Surveyed { node, facts, assessment, scope, requests, .. } = surveyed;
+        let Surveyed { node, assessment, scope, requests, .. } = surveyed;
         let has_scopes = subject.settings.scopes.len() > 1;
         let mut cloud = Self {
             state: Some(assessment.state),
@@ -130,7 +130,7 @@ impl Cloud {
         };
         if let Some(instance) = diagnosis::instance(surveyed) {
             cloud.instance = Some(instance.provider_id.clone());
-            cloud.instance_state = Some(facts.state.to_string()).filter(|state| !state.is_empty());
+            cloud.instance_state = Some(instance.state.to_string()).filter(|state| !state.is_empty());
             cloud.matched_by = Some(instance.matched_by);
         }
         if let Some(ordered) = diagnosis::ordered(surveyed) {
