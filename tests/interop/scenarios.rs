@@ -86,6 +86,14 @@ impl<C: Outside> Scene<C> {
         self.lab.node_where(&server.name, &what, |node| ipv4(node.addresses_of(kind)) == ips).await.map(drop)
     }
 
+    /// Waits until a move of the Node is held, and approves it.
+    pub async fn approve(&self, server: &Server) -> Result<()> {
+        self.lab.node_where(&server.name, "a held move", |node| node.problem() == Some("PrimaryIPMoveHeld")).await?;
+        let output = self.lab.nodeaddr().bare().as_admin().run(&["approve", &server.name]).await?;
+        assert_eq!(output.code, 0, "{output}");
+        Ok(())
+    }
+
     pub async fn initialized(&self, server: &Server) -> Result<()> {
         let node = self.lab.initialized(&server.name).await?;
         assert_eq!(node.provider_id(), Some(server.provider_id.as_str()));

@@ -134,7 +134,7 @@ impl Holding {
             id: "1".into(),
             pool: "egress".into(),
             node: instance.name.clone(),
-            slot: look_up(&setup, instance.provider_id()).await.0.public_slot.clone().unwrap(),
+            slot: look_up(&setup, instance.provider_id()).await.public_slot.clone().unwrap(),
             address_id: ips.list(&[], &calls()).await.unwrap().remove(0).id,
             ip: ip.into(),
             location: None,

@@ -180,7 +180,6 @@ fn the_type_follows_a_resize_but_a_running_nodes_zone_stays() {
         labels::changes(
             &node,
             &Instance { instance_type: Some(instance_type), zone: Some("new".into()), ..instance("") },
-            None,
             &Default::default(),
         )
         .set

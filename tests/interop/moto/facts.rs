@@ -59,6 +59,7 @@ async fn a_group_leads_with_another_interface() -> Result<()> {
     scene.expect(&plain, "InternalIP", &[&plain.primary_ip, &of_plain.ip]).await?;
 
     cloud.tag(&plain, "role", "gpu").await?;
+    scene.approve(&plain).await?;
     scene.expect(&plain, "InternalIP", &[&of_plain.ip, &plain.primary_ip]).await
 }
 

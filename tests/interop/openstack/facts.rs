@@ -45,11 +45,13 @@ async fn labels_groups_and_fencing_follow_the_server() -> Result<()> {
     assert_eq!(labels, ["worker", "on-demand", host.as_str()].map(Some));
     scene.set_role(&server, "storage").await?;
     scene.expect_role(&server, "storage").await?;
+    scene.approve(&server).await?;
     scene.expect(&server, "InternalIP", &[&backend.ip, &server.primary_ip]).await?;
 
     lab.nodes.set_ready(&server.name, false).await?;
     scene.set_role(&server, "worker").await?;
     scene.expect_role(&server, "worker").await?;
+    scene.approve(&server).await?;
     scene.expect(&server, "InternalIP", &[&server.primary_ip, &backend.ip]).await?;
     assert!(!lab.nodes.get(&server.name).await?.has_taint(OUT_OF_SERVICE));
 
