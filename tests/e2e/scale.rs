@@ -8,7 +8,7 @@ const NODES: usize = 1000;
 
 /// One control plane of its own, because the Nodes would slow every list on the shared one.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_thousand_nodes_cost_at_most_25_calls_a_refresh_and_no_writes() -> Result<()> {
+async fn a_thousand_nodes_cost_few_calls_a_refresh_and_no_writes() -> Result<()> {
     let plane = ControlPlane::start().await?;
     for kind in Kind::ALL {
         let mut lab = Lab::new(plane.clone(), Cloud::start(kind).await?, binary()).await?.scoped();
@@ -44,7 +44,9 @@ async fn a_thousand_nodes_cost_at_most_25_calls_a_refresh_and_no_writes() -> Res
 
         let calls = lab.cloud.calls();
         println!("{kind}: two refreshes of {NODES} Nodes made {calls:?}");
-        assert!(calls.values().sum::<usize>() <= 2 * 25, "{kind}: {calls:?}");
+        // On OpenStack, each 100 servers take one more for their floating IPs.
+        let most = 25 + kind.pick(0, NODES / 100, 0);
+        assert!(calls.values().sum::<usize>() <= 2 * most, "{kind}: {calls:?}");
         assert_no_node_writes(&controller);
     }
     Ok(())
