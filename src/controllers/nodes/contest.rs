@@ -112,9 +112,14 @@ impl LastWritten {
     pub fn record(&mut self, patch: &NodePatch, status_landed: bool, spec_landed: bool) {
         for field in Field::iter() {
             let landed = if field == Field::Taints { spec_landed } else { status_landed };
-            if let Some(fingerprint) = field.fingerprint(patch).filter(|_| landed) {
-                self.fingerprints[field as usize] = fingerprint;
+            let Some(fingerprint) = field.fingerprint(patch) else { continue };
+            let last = &mut self.fingerprints[field as usize];
+            if landed {
+                *last = fingerprint;
                 self.repairs.entry(field).and_modify(|repairs| repairs.next_at = None);
+            } else if *last != fingerprint {
+                // Only the reply may be lost, and then the Node's new value is no rival's.
+                *last = 0;
             }
         }
     }

@@ -128,6 +128,24 @@ fn a_node_is_served_as_soon_as_its_rival_is_deleted() {
 }
 
 #[test]
+fn a_condition_whose_reply_was_lost_is_not_taken_for_a_rivals() {
+    let story = Story { has_uuids: true, ..cluster_of(1, TWO_HOMED) };
+    scene(
+        &story,
+        |_| (),
+        async |it: &Scene| {
+            it.play([Event::Join(MachineSpec { claim: Claim::Copied, ..TWO_HOMED })], 2).await;
+            it.0.lock().faults.always.insert(1, WriteFault::LoseReply);
+            it.play([Event::Cloud(CloudFault::Fail, 70)], 65).await;
+            assert_eq!(it.reason(1).as_deref(), Some("CloudUnavailable"));
+            it.0.lock().faults.always.clear();
+            it.play([], 90).await;
+            assert_eq!(it.reason(1).as_deref(), Some("InstanceMismatch"));
+        },
+    );
+}
+
+#[test]
 fn a_fight_over_a_label_slows_down_with_one_warning_and_holds_up_no_address() {
     scene(
         &cluster_of(1, TWO_HOMED),
