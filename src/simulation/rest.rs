@@ -98,8 +98,11 @@ fn live_node(world: &World, machine: usize, node: &Node) -> Result<(), &'static 
     let it = &world.machines[machine];
     let internal = ips(&node.addresses, AddressKind::InternalIP);
     let external = ips(&node.addresses, AddressKind::ExternalIP);
-    ensure(internal.iter().all(|ip| it.ips.holds(*ip)), "shows an IP that its machine has lost")?;
-    ensure(external == Vec::from_iter(it.ips.public) || !node.is_initialized(), "has the wrong ExternalIP")?;
+    // The list of a new Node that waits is its kubelet's.
+    if node.is_initialized() {
+        ensure(internal.iter().all(|ip| it.ips.holds(*ip)), "shows an IP that its machine has lost")?;
+        ensure(external == Vec::from_iter(it.ips.public), "has the wrong ExternalIP")?;
+    }
     let mut wanted = world.wanted_internal_ips(machine);
     if wanted.is_empty() {
         let says_why = ["NoUsableIP", "NoInternalIP"].contains(&reason(node)) || reason(node).starts_with("StaticIP");
