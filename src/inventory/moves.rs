@@ -22,6 +22,7 @@ pub fn limit_covers(
         let Entry { node, answers, scope, .. } = entry;
         let counts = node.is_initialized() && !node.paused && inventory.policy_of(entry).manages(node);
         let is_read = answers.last_found.as_ref().is_some_and(|found| since.is_none_or(|at| found.asked_at >= at));
+        let may_be_partial = || !answers.absences().is_empty();
         let was_seen = answers.last_found.is_some() || node.account.is_some();
         let is_elsewhere = scope.as_ref().is_some_and(|scope| !mover.is_in(scope));
         let is_open = match &answers.latest {
@@ -30,7 +31,7 @@ pub fn limit_covers(
             // Of a Ready Node that is ours, "not found" is probably false.
             Some(Lookup::Gone(_)) if !node.ready || !was_seen => false,
             // One scope's outage holds no other's moves.
-            Some(Lookup::Gone(_) | Lookup::Unknown(_)) => !is_read && !is_elsewhere,
+            Some(Lookup::Gone(_) | Lookup::Unknown(_)) => (!is_read || may_be_partial()) && !is_elsewhere,
         };
         counts && is_open && !moving.contains(&node.uid)
     };
