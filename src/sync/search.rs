@@ -159,11 +159,14 @@ impl Search {
     fn joint_answer(&self, positions: &[usize]) -> Option<(Answer, Scopes)> {
         let parts = || positions.iter().map(|at| &self.parts[*at]);
         let answers = || parts().filter_map(|part| part.answer.as_ref());
-        let answer = Answer {
+        let mut answer = Answer {
             asked_at: answers().map(|answer| answer.asked_at).min()?,
             direct: answers().all(|answer| answer.direct),
             ..answers().next()?.clone()
         };
+        // The machine that the systemUUID names can be in any of the scopes.
+        answer.caveats.named_by_uuid =
+            self.parts.iter().find_map(|it| it.answer.as_ref()?.caveats.named_by_uuid.clone());
         Some((answer, parts().map(|part| part.scope.clone()).collect()))
     }
 }
