@@ -71,9 +71,13 @@ fn patch(
     let changes_list = !same_addresses(&node.addresses, &list);
     let is_as_wanted = held.is_none() && ordered.list.is_ok();
     let is_approval_used = held.is_none() && node.allowed_move.as_ref().is_some_and(|ips| *ips == primary_ips(&list));
+    // Undoing another writer's change is no reason to forget why the Node came to have the IP.
+    let is_repair = |(change, permit): &(Move, Permit)| {
+        *permit == Permit::Forced && node.last_move.as_ref().is_some_and(|last| last.change.to == change.to)
+    };
     let mut patch = NodePatch {
         moves: MoveNotes {
-            made,
+            made: made.filter(|made| !is_repair(made)),
             held: (held.as_ref() != node.held_move.as_deref()).then_some(held),
             chosen_by: None,
             removes_approval: is_approval_used,
