@@ -59,7 +59,8 @@ pub fn complaint_after_one_refresh(world: &World) -> Option<String> {
         let it = &world.machines[*machine];
         let is_bound = it.node.as_ref().is_some_and(|node| node.provider_id.is_some());
         let is_fought_over = world.faults.rivals.iter().any(|rival| rival.machine == *machine);
-        it.is_alive() && is_bound && !it.spec.in_pool && !is_fought_over
+        // One that has left the pool may be losing its address at this very moment.
+        it.is_alive() && is_bound && !it.was_in_pool && !is_fought_over
     };
     (0..world.machines.len()).filter(is_plain).find_map(|machine| complaint_about(world, machine))
 }

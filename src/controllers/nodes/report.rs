@@ -38,11 +38,12 @@ fn primary_move(node: &Node, patch: &NodePatch, replica: &Replica, events: &mut 
         replica.metrics.primary_ip_changes.inc();
         let note = format!("The primary IP changed {} (cause: {})", change.route(), permit.explain(change));
         events.normal(node, "PrimaryIPChanged", &note);
-    } else if let (Some(guess), Some(to)) =
+    } else if let (Some(from), Some(to)) =
         (primary_ip(&node.addresses), patch.addresses.as_deref().and_then(primary_ip))
-        && guess != to
+        && from != to
     {
-        events.normal(node, "PrimaryIPChanged", &format!("The primary IP changed from {guess} to {to}"));
+        replica.metrics.primary_ip_changes.inc_by(node.is_initialized().into());
+        events.normal(node, "PrimaryIPChanged", &format!("The primary IP changed from {from} to {to}"));
     }
 }
 
