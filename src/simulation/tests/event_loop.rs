@@ -48,6 +48,37 @@ fn held_moves_stay_held_through_a_false_not_found_a_crash_and_a_shrinking_cluste
 }
 
 #[test]
+fn an_approval_allows_only_the_move_that_it_names() {
+    scene(
+        &cluster_of(1, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.0.lock().change_node(0, |node| node.allowed_move = Some(vec![[10, 9, 9, 9].into()]));
+            it.play([WRONG_LINE], 10).await;
+            assert_eq!(it.count(leads_with_first_interface), 1);
+            it.play(each(0..1, MachineEvent::Approve), 5).await;
+            assert_eq!(it.count(leads_with_first_interface), 0);
+        },
+    );
+}
+
+#[test]
+fn a_claim_on_a_terminated_instance_is_deleted_only_once_its_kubelet_is_silent() {
+    scene(
+        &cluster_of(1, TWO_HOMED),
+        |_| (),
+        async |it: &Scene| {
+            it.play([Event::Join(MachineSpec { claim: Claim::Copied, ..TWO_HOMED })], 2).await;
+            it.play([Event::Machine(1, MachineEvent::Unwell(250)), Event::Machine(0, MachineEvent::Terminate)], 200)
+                .await;
+            assert_eq!(it.count(|_| true), 1);
+            it.play([Event::Machine(1, MachineEvent::PowerOff)], 200).await;
+            assert_eq!(it.count(|_| true), 0);
+        },
+    );
+}
+
+#[test]
 fn a_cause_in_the_cloud_is_held_like_a_setting() {
     scene(
         &Story { move_limit: 5, ..cluster_of(8, TWO_HOMED) },
