@@ -9,7 +9,6 @@ use crate::support::*;
 
 on_every_cloud!(a_stopped_node_is_fenced_until_it_returns, only_a_settled_stop_counts);
 
-const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 const FENCED: &str = "nodeaddr.io/fenced";
 const FENCINGS: &str = "nodeaddr_node_fencings_total";
 

@@ -187,3 +187,10 @@ impl LabExt for Lab {
         self.until("readiness", async || controller.get("/readyz").await.map(drop)).await
     }
 }
+
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+
+/// nodeaddr with a deadline that a busy machine meets, so that no timeout takes the place of the expected outcome.
+pub fn patient(lab: &Lab) -> Invocation<'_> {
+    lab.quick().arg("--cloud-timeout=30s")
+}

@@ -105,25 +105,12 @@ fn aws_profile(file: &str, name: &str) -> Environment {
 
 #[cfg(test)]
 mod tests {
-    use nodeaddr_core::vetting::Pod;
+    use nodeaddr_core::vetting::fixtures::{pod, variables, vetted};
 
     use super::*;
+    use crate::PROVIDER;
 
     const POD_URL: &str = "http://127.0.0.1:1";
-
-    fn variables(pairs: &[(&str, &str)]) -> Environment {
-        pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
-    }
-
-    fn pod(environment: &[(&str, &str)], file: &str) -> Pod {
-        Pod { environment: variables(environment), files: [("/etc/file".into(), file.into())].into(), ..Pod::default() }
-    }
-
-    fn vetted(vetting: &Vetting<'_>, config: &str) -> Result<(Config, Environment), String> {
-        let mut document = Document::parse(config.as_bytes()).unwrap();
-        let environment = vet(vetting, &mut document, &vetting.pod.environment)?;
-        Ok((Config::new(document), environment))
-    }
 
     #[test]
     fn the_users_aws_credentials_meet_nothing_of_the_pods() {
@@ -141,12 +128,12 @@ mod tests {
         let mut vetting = Vetting::new(&pod, &user, &[]);
         vetting.home = Some("aws:///eu-west-1a/i-1".into());
         let text = format!("[ServiceOverride \"a\"]\nURL = {POD_URL}\n[Global]\nLaterURL = {POD_URL}");
-        let (config, environment) = vetted(&vetting, &text).unwrap();
+        let (config, environment) = vetted(PROVIDER, &vetting, &text).unwrap();
         assert_eq!(environment, user);
         assert!(config.subsections("ServiceOverride").is_empty() && !config.section("Global").has("LaterURL"));
         assert_eq!(config.section("Global").string("Zone"), Some("eu-west-1a"));
         for region in ["s3", "s3-us-west-2", "example.com/eu-west-1"] {
-            assert!(vetted(&vetting, &format!("[Global]\nRegion = {region}")).is_err(), "{region}");
+            assert!(vetted(PROVIDER, &vetting, &format!("[Global]\nRegion = {region}")).is_err(), "{region}");
         }
     }
 
@@ -155,7 +142,7 @@ mod tests {
         let file = "[other]\naws_session_token = no\n[a]\naws_access_key_id=id\naws_secret_access_key = key # why";
         let pod = pod(&[(AWS_CREDENTIALS_FILE, "/etc/file"), (AWS_PROFILE, "a"), ("AWS_ENDPOINT_URL", POD_URL)], file);
         let user = variables(&[("AWS_SESSION_TOKEN", "mine"), ("HOME", "/nonexistent")]);
-        let (_, environment) = vetted(&Vetting::new(&pod, &user, &[]), "").unwrap();
+        let (_, environment) = vetted(PROVIDER, &Vetting::new(&pod, &user, &[]), "").unwrap();
         let expected = [
             ("AWS_ACCESS_KEY_ID", "id"),
             ("AWS_SECRET_ACCESS_KEY", "key"),

@@ -20,7 +20,7 @@ use crate::{
     resolver::Resolver,
     scope::ScopeConfig,
     static_ips::StaticIps,
-    vetting::Vetting,
+    vetting::{Vetting, given},
 };
 
 pub type Environment = BTreeMap<String, String>;
@@ -59,7 +59,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// An environment variable that is set and not empty.
     pub fn env(&self, name: &str) -> Option<&str> {
-        self.environment.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        given(self.environment, name)
     }
 }
 

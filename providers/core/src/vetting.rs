@@ -130,3 +130,25 @@ pub fn given<'a>(environment: &'a Environment, name: &str) -> Option<&'a str> {
 pub fn only(environment: &Environment, names: &[&str]) -> Environment {
     names.iter().filter_map(|&name| Some((name.into(), given(environment, name)?.into()))).collect()
 }
+
+#[cfg(feature = "fixtures")]
+pub mod fixtures {
+    use super::*;
+    use crate::config::Config;
+
+    pub fn variables(pairs: &[(&str, &str)]) -> Environment {
+        pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+    }
+
+    /// Its one file is `/etc/file`.
+    pub fn pod(environment: &[(&str, &str)], file: &str) -> Pod {
+        Pod { environment: variables(environment), files: [("/etc/file".into(), file.into())].into(), ..Pod::default() }
+    }
+
+    pub fn vetted(provider: Provider, vetting: &Vetting<'_>, config: &str) -> Result<(Config, Environment), String> {
+        let mut document = Document::parse(config.as_bytes()).unwrap();
+        let mut environment = vetting.pod.environment.clone();
+        vetting.vet(provider, &mut document, &mut environment)?;
+        Ok((Config::new(document), environment))
+    }
+}

@@ -57,25 +57,12 @@ fn is_whole_google_key(file: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use nodeaddr_core::vetting::Pod;
+    use nodeaddr_core::vetting::fixtures::{pod, variables, vetted};
 
     use super::*;
+    use crate::PROVIDER;
 
     const POD_URL: &str = "http://127.0.0.1:1";
-
-    fn variables(pairs: &[(&str, &str)]) -> Environment {
-        pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
-    }
-
-    fn pod(environment: &[(&str, &str)], file: &str) -> Pod {
-        Pod { environment: variables(environment), files: [("/etc/file".into(), file.into())].into(), ..Pod::default() }
-    }
-
-    fn vetted(vetting: &Vetting<'_>, config: &str) -> Result<(Config, Environment), String> {
-        let mut document = Document::parse(config.as_bytes()).unwrap();
-        let environment = vet(vetting, &mut document, &vetting.pod.environment)?;
-        Ok((Config::new(document), environment))
-    }
 
     #[test]
     fn only_a_whole_google_key_goes_to_the_pods_endpoint() {
@@ -87,7 +74,7 @@ mod tests {
         {
             let pod = pod(&of_pod, &format!(r#"{{"type": "{kind}"}}"#));
             let text = format!("{endpoint}token-url = {token_url}");
-            let (config, environment) = vetted(&Vetting::new(&pod, &user, &[]), &text).unwrap();
+            let (config, environment) = vetted(PROVIDER, &Vetting::new(&pod, &user, &[]), &text).unwrap();
             let global = config.section("global");
             assert_eq!(global.has("api-endpoint"), is_followed, "{kind} {token_url}");
             assert_eq!(global.string("token-url"), is_followed.then_some("nil"));
@@ -101,7 +88,7 @@ mod tests {
         for (path, is_replaced) in [("/etc/mistyped", false), ("/in-the-image/key", true)] {
             let pod = pod(&[(PATH_VARIABLE, path)], "{}");
             let vetting = Vetting::new(&pod, &user, &[]);
-            vetted(&vetting, "[global]\ntoken-url = nil").unwrap();
+            vetted(PROVIDER, &vetting, "[global]\ntoken-url = nil").unwrap();
             assert_eq!(vetting.uses_own_credentials.get(), is_replaced, "{path}");
         }
     }

@@ -27,31 +27,18 @@ pub fn vet(vetting: &Vetting<'_>, document: &mut Document, pod: &Environment) ->
 
 #[cfg(test)]
 mod tests {
-    use nodeaddr_core::vetting::Pod;
+    use nodeaddr_core::vetting::fixtures::{pod, variables, vetted};
 
     use super::*;
-
-    fn variables(pairs: &[(&str, &str)]) -> Environment {
-        pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
-    }
-
-    fn pod(environment: &[(&str, &str)], file: &str) -> Pod {
-        Pod { environment: variables(environment), files: [("/etc/file".into(), file.into())].into(), ..Pod::default() }
-    }
-
-    fn vetted(vetting: &Vetting<'_>, config: &str) -> Result<(Config, Environment), String> {
-        let mut document = Document::parse(config.as_bytes()).unwrap();
-        let environment = vet(vetting, &mut document, &vetting.pod.environment)?;
-        Ok((Config::new(document), environment))
-    }
+    use crate::PROVIDER;
 
     #[test]
     fn a_typed_password_is_not_completed_from_the_pods_clouds_yaml() {
         let (pod, user) = (pod(&[], ""), variables(&[("OS_CLOUD", "mine"), ("HOME", "/nonexistent")]));
         let text = "[Global]\npassword = x\nuse-clouds = true";
-        assert_eq!(vetted(&Vetting::new(&pod, &user, &[]), text).unwrap().1, Environment::new());
+        assert_eq!(vetted(PROVIDER, &Vetting::new(&pod, &user, &[]), text).unwrap().1, Environment::new());
         let mut typed = Vetting::new(&pod, &user, &[]);
         typed.config_is_typed = true;
-        assert!(vetted(&typed, text).is_err());
+        assert!(vetted(PROVIDER, &typed, text).is_err());
     }
 }

@@ -15,7 +15,6 @@ on_every_cloud!(the_account_annotation_still_permits_a_deletion, an_intent_is_fi
 /// Stands for the prefix that keeps the names of two labs apart.
 const SCOPE: &str = "SCOPE-";
 const ACCOUNT: &str = "nodeaddr.io/account";
-const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 /// For what every later format has left as it was.
 fn stored(lab: &Lab, name: &str) -> Result<Value> {

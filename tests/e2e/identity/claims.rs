@@ -5,12 +5,6 @@ use nodeaddr_lab::cloud::Site;
 use crate::pools::{POOL, alone, holds, launch, pool_lab};
 use crate::support::*;
 
-const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
-
-fn patient(lab: &Lab) -> Invocation<'_> {
-    lab.quick().arg("--cloud-timeout=1m")
-}
-
 /// The kubelet runs, and says that it is not Ready.
 async fn report_unready(lab: &Lab, name: &str) -> Result<()> {
     lab.nodes.report_status(name, json!({"conditions": [{"type": "Ready", "status": "False"}]})).await

@@ -1,6 +1,6 @@
 //! What becomes of a Node whose providerID is another machine's, as time goes on.
 
-use crate::moves::support::{looked_up_again, patient};
+use crate::moves::support::looked_up_again;
 use crate::support::*;
 
 /// A running Node with its own IP and systemUUID.

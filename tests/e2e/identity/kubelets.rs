@@ -2,7 +2,6 @@
 
 use crate::certificates::support::*;
 
-const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 const ROLE: &str = "node-role.kubernetes.io/gpu";
 const FROM_TAG: &str = "[NodeLabels]\nfrom-tag = role=node-role.kubernetes.io/gpu";
 

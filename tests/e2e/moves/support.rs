@@ -7,11 +7,6 @@ pub const HELD: &str = "PrimaryIPMoveHeld";
 pub const ALLOW_MOVE: &str = "nodeaddr.io/allow-move";
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
-/// With a deadline that a busy machine meets.
-pub fn patient(lab: &Lab) -> Invocation<'_> {
-    lab.quick().arg("--cloud-timeout=30s")
-}
-
 pub fn launch(lab: &Lab, name: &str) -> Instance {
     lab.cloud.attach_interface(&lab.cloud.launch(&lab.name(name)).id)
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use nodeaddr_core::{Calls, CloudError, ErrorKind, Match, Query, choose_match, names::are_alike};
+use nodeaddr_core::{
+    Calls, CloudError, ErrorKind, Match, Query, choose_match,
+    names::{are_alike, first_label},
+};
 
 use super::{instance_reader::MatchedServer, system_uuid};
 use crate::api::{client::Client, nova::Server};
@@ -34,7 +37,7 @@ fn class(characters: BTreeSet<u8>) -> String {
 /// The server's name as [`Query::short_name`] would have it.
 pub fn short_name(server: &Server) -> String {
     let name = server.name.as_deref().unwrap_or_default();
-    name.split('.').next().unwrap_or_default().to_lowercase()
+    first_label(name).to_lowercase()
 }
 
 /// Tries the systemUUID, the exact name, the name in any case, and then with or without its domain.
